@@ -5,8 +5,6 @@ still compile to whole vector instructions: on loops this short, the compiler's 
 spends more time on its checks than on arithmetic. Arithmetic works between two such values, or
 one and a plain number. An array of them is a C-ordered float32 array whose last axis has
 ``WIDTH`` entries.
-
-numba's cache does not notice a change to this file: delete ``__pycache__`` after one.
 """
 
 import math

@@ -1,9 +1,15 @@
-"""How kernels are compiled and spread over cores."""
+"""How kernels are compiled and spread over cores.
 
+The cache and ``subroutine`` reach into numba's internals, so pyproject.toml bounds its version and
+.ci/run tests both ends.
+"""
+
+import hashlib
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -45,8 +51,26 @@ _notice = _Notice()
 event.register("numba:compile", _notice)
 
 
+def _digest_of_sources() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_SOURCES = _digest_of_sources()
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """numba's cache of compiled code, made quick to load and safe on a full disk."""
+    """numba's cache of compiled code, made quick to load and safe on a full disk or an upgrade."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        # numba watches a kernel's own file, but not those of its callees. With the digest in their
+        # names, another version's files are never opened: their types may no longer unpickle.
+        self._cache_file = caching.IndexDataCacheFile(
+            cache_path=self.cache_path,
+            filename_base=f"{self._impl.filename_base}.{_SOURCES}",
+            source_stamp=self._impl.locator.get_source_stamp(),
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler, and SciPy with it: a third of a short run.
