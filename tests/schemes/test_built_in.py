@@ -110,7 +110,9 @@ def test_published_names_and_mirror_pairs_agree(data):
 
 
 def test_the_count_alone_is_never_enough():
-    with pytest.raises(PosepriorError, match="no names: pass --scheme ap10k"):
+    with pytest.raises(
+        PosepriorError, match=r"no names: set --scheme \(scheme= in Python\) to ap10k"
+    ):
         resolve(None, 17)
     with pytest.raises(PosepriorError, match=r"no built-in scheme has 5 .*atrw 15.*TOML"):
         resolve(None, 5)

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poseprior.schemes import LANDMARKS, resolve
-from poseprior.schemes.description import objects_of
 from poseprior.schemes.vocabulary import WORDS
 
 PERSON = (
@@ -31,7 +30,10 @@ def landmarks_of(names):
     ("expected", "spellings"),
     [
         ("left_front_paw", "LeftFrontPaw L_F_Paw paw_LF front_left_paw paw2LF ForepawL LFP"),
-        ("left_front_paw", "LEFT-FRONT-PAW leftfrontpaw lfpaw Nearfrontfoot fore.left.hoof"),
+        (
+            "left_front_paw",
+            "LEFT-FRONT-PAW leftfrontpaw leftfronmtpaw lfpaw Nearfrontfoot fore.left.hoof",
+        ),
         ("right_back_paw", "RH_paw paw_RR HindpawR rear_right_paw Offhindfoot R_B_Paw hr_foot"),
         ("left_back_paw", "paw_RL paw_LR left_hind_foot hindlegL1 rear_l_paw"),
         ("tail_base", "tailbase TailBase root_of_tail tail_start Tail(base) TTI tailroot"),
@@ -54,6 +56,18 @@ def test_spellings(expected, spellings):
         ("RH_elbow RH_knee RH_paw", "right_stifle right_hock right_back_paw"),
         ("LF_knee LH_knee", "left_wrist left_hock"),
         ("crest knee ankle toe", "left_point_of_hip left_stifle left_hock left_back_toe"),
+        ("LKnee LHock LFHoof", "left_wrist left_hock left_front_paw"),
+        ("knee hock hind_fetlock", "left_wrist left_hock left_back_fetlock"),
+        ("LKnee LHKnee LHHoof", "left_wrist left_hock left_back_paw"),
+        ("LKnee LHock LFPaw", "left_stifle left_hock left_front_paw"),
+        ("LCarpus LKnee LHock LFHoof", "left_wrist left_stifle left_hock left_front_paw"),
+        ("LFKnee LKnee LHock LFHoof", "left_wrist left_stifle left_hock left_front_paw"),
+        ("hip knee ankle hoof", "left_hip left_stifle left_hock left_back_paw"),
+        ("LFKnee LFAnkle LFHoof", "left_wrist left_front_fetlock left_front_paw"),
+        ("LFKnee LHKnee LHAnkle LHHoof", "left_wrist left_hock left_back_fetlock left_back_paw"),
+        ("LFKnee LFAnkle LFPaw", "left_elbow left_wrist left_front_paw"),
+        ("left_hand left_foot", "left_front_paw left_back_paw"),
+        ("lhandtop lhandbottom llegtop", "left_elbow left_front_paw left_stifle"),
         ("left_hind_paw left_paw", "left_back_paw left_front_paw"),
         ("neck_base neck_end", "poll withers"),
         ("neck_base nose", "withers nose"),
@@ -77,6 +91,46 @@ def test_other_names_settle_a_word(names, expected):
 )
 def test_what_names_do_not_say_is_not_guessed(names):
     assert set(landmarks_of(names)) == {None}
+
+
+@pytest.mark.parametrize("animal", ["nose tail", "nose LF RF LH RH", "nose left_hind right_hind"])
+@pytest.mark.parametrize("corners", ["lt rt lb rb", "RT LT", "l r b"])
+def test_initials_alone_are_no_part_of_the_body(animal, corners):
+    [alone], [body] = skeleton_of(animal).bodies, skeleton_of(f"{animal} {corners}").bodies
+    rest = range(len(alone.names), len(body.names))
+    assert (body.legs, body.bones) == (alone.legs, alone.bones)
+    assert body.mirror.tolist() == [*alone.mirror, *rest]
+    assert body.known.tolist() == [*alone.known, *(False for _ in rest)]
+
+
+def legs_of(body):
+    return {leg.end: " ".join(body.names[point] for point in leg.left) for leg in body.legs}
+
+
+def both_sides(names):
+    return [side + name for side in ("Left", "Right") for name in names.split()]
+
+
+def test_a_horses_legs_hang_from_its_withers_and_its_hip():
+    legs = both_sides("Knee FrontFetlock FrontHoof Hock HindFetlock HindHoof")
+    [body] = skeleton_of(["Poll", "Withers", "Hip", *legs]).bodies
+    assert legs_of(body) == {
+        "front": "LeftKnee LeftFrontFetlock LeftFrontHoof",
+        "back": "LeftHock LeftHindFetlock LeftHindHoof",
+    }
+    parents = {body.names[child]: body.names[parent] for parent, child in body.bones}
+    assert (parents["RightKnee"], parents["RightHock"]) == ("Withers", "Hip")
+
+
+def test_an_insects_middle_feet_are_on_its_middle_legs():
+    [body] = skeleton_of(both_sides("ForeLeg ForeFoot MidLeg MidFoot HindLeg HindFoot")).bodies
+    assert legs_of(body)["middle"] == "LeftMidLeg LeftMidFoot"
+    assert legs_of(body)["back"] == "LeftHindLeg LeftHindFoot"
+
+
+def test_an_unknown_point_on_every_leg_goes_with_its_leg():
+    [body] = skeleton_of(both_sides("FrontTi FrontPaw HindTi HindPaw BackSpot")).bodies
+    assert legs_of(body) == {"front": "LeftFrontPaw LeftFrontTi", "back": "LeftHindPaw LeftHindTi"}
 
 
 def test_unknown_points_still_get_mirror_pairs_legs_and_bones():
@@ -162,7 +216,7 @@ def test_objects_belong_to_no_body():
         "corner1 Feeder obsHigh_bot Joystick2 LED nose_port TopLeft open_arm tl br arena_center"
     )
     skeleton = skeleton_of(f"nose mouth_corner_left head_led center {things}")
-    assert objects_of(skeleton) == things.split()
+    assert skeleton.objects == things.split()
     assert skeleton_of("corner1 corner2").bodies == ()
 
 

@@ -5,7 +5,7 @@ from poseprior import io
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses
 from poseprior.schemes import LANDMARKS, built_in_schemes, resolve
-from poseprior.schemes.description import as_toml, blend_in_words, objects_of
+from poseprior.schemes.scheme import as_toml
 
 OWN = """
 keypoints = ["nase", "p1", "p2", "mitte", "tail", "thing", "ball"]
@@ -38,11 +38,11 @@ def scheme_file(tmp_path):
 def test_a_users_scheme(scheme_file, text):
     skeleton = resolve(None, 7, scheme_file(text))
     [body] = skeleton.bodies
-    assert [blend_in_words(body, point) for point in range(6)] == [
+    assert [body.blend_in_words(point) for point in range(6)] == [
         *("nose", "left_front_paw", "right_front_paw", "75% withers, 25% croup"),
         *("tail_base", "unknown"),
     ]
-    assert objects_of(skeleton) == ["thing"]
+    assert skeleton.objects == ["thing"]
     assert (body.placement[3], body.bones) == (0.1, ((0, 3),))
     assert [(leg.end, leg.left, leg.right) for leg in body.legs] == [("front", (1,), (2,))]
 
@@ -58,6 +58,17 @@ def test_names_alone_are_a_scheme(scheme_file):
     assert skeleton.names == ("head", "wingL", "wingR")
     assert skeleton.bodies[0].mirror.tolist() == [0, 2, 1]
     assert not skeleton.bodies[0].known.any()
+
+
+def test_an_empty_mirror_leaves_nothing_to_swap(scheme_file):
+    text = 'keypoints = ["nose", "ear_L", "ear_R", "paw_LF", "paw_RF"]\n'
+    [usual] = resolve(None, 5, scheme_file(text)).bodies
+    assert (usual.mirror.tolist(), len(usual.legs)) == ([0, 2, 1, 4, 3], 1)
+    skeleton = resolve(None, 5, scheme_file(text + "mirror = []"))
+    for [body] in (skeleton.bodies, resolve(None, 5, scheme_file(as_toml(skeleton))).bodies):
+        assert (body.mirror.tolist(), body.legs) == ([0, 1, 2, 3, 4], ())
+        assert body.bones == usual.bones
+        np.testing.assert_allclose(body.anatomy, usual.anatomy, atol=1e-3)
 
 
 def test_a_scheme_can_say_what_the_bodies_are(scheme_file):
@@ -137,4 +148,5 @@ def test_the_command_asks_for_a_scheme_where_there_are_no_names(command, tmp_pat
     io.create(Poses(np.ones((2, 15, 2)), np.ones((2, 15))), tmp_path / "results.json")
     done = command("schemes", tmp_path / "results.json")
     assert done.returncode == 1
-    assert "results.json: the 15 keypoints have no names: pass --scheme atrw" in done.stderr
+    assert "results.json: the 15 keypoints have no names: set --scheme" in done.stderr
+    assert "to atrw" in done.stderr

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """List the built-in keypoint schemes, or show how a file's names map to anatomy."""
     from poseprior.schemes import built_in_schemes
-    from poseprior.schemes.description import as_toml
+    from poseprior.schemes.scheme import as_toml
 
     if file is None and scheme is None:
         if toml:
@@ -59,8 +59,6 @@ def _skeleton(file: Path | None, scheme: str | None) -> "Skeleton":
 
 
 def _show(skeleton: "Skeleton") -> None:
-    from poseprior.schemes.description import objects_of
-
     how = f"scheme {skeleton.scheme}" if skeleton.scheme else "matched name by name"
     say(f"Keypoints: {len(skeleton.names)}, {how}.")
     for body in skeleton.bodies:
@@ -68,18 +66,16 @@ def _show(skeleton: "Skeleton") -> None:
         if len(skeleton.bodies) > 1:
             say(f"Body {body.name or 'with no tag'}")
         _show_body(body)
-    if objects := objects_of(skeleton):
+    if objects := skeleton.objects:
         say(f"\nObjects, which are never moved: {', '.join(objects)}")
 
 
 def _show_body(body: "Body") -> None:
-    from poseprior.schemes.description import blend_in_words
-
     rows = [("Keypoint", "Anatomy", "Placement", "Mirror")]
     for point, name in enumerate(body.names):
         placement = f"{body.placement[point]:.1%}" if body.known[point] else ""
         mirror = body.names[body.mirror[point]] if body.mirror[point] != point else ""
-        rows.append((name, blend_in_words(body, point), placement, mirror))
+        rows.append((name, body.blend_in_words(point), placement, mirror))
     say_table(rows, "<<><")
     if body.oddity:
         say(f"This is no quadruped ({body.oddity}), so its prior is learnt from the file alone.")

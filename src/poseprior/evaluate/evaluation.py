@@ -12,7 +12,6 @@ from poseprior.evaluate.metrics import Score, pck_curve, score
 from poseprior.evaluate.pairing import Pairing, names_of, pair
 from poseprior.poses import HIT_DISTANCE, Poses, body_size
 from poseprior.schemes import Skeleton, resolve
-from poseprior.schemes.description import objects_of
 
 BANDS = ((0, 45), (45, 65), (65, 100))
 """The paper's ranges of a pose's initial PCK. Each leaves out its lower end."""
@@ -131,7 +130,7 @@ def evaluate(
     rows = np.all([pairing.rows for pairing in pairings], axis=0)
     columns = np.all([pairing.columns for pairing in pairings], axis=0)
     names = np.array(_names([labels, *runs], scheme), object)
-    on_object = np.isin(names, objects_of(skeleton) if skeleton else [])
+    on_object = np.isin(names, skeleton.objects if skeleton else [])
     left_out = {"Objects": on_object, "Keypoints that only the labels have": ~columns & ~on_object}
     columns &= ~on_object
     rows &= (sizes[:, columns] > 0).any(axis=1)

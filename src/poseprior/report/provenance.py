@@ -9,7 +9,6 @@ from poseprior.arrays import BoolArray
 from poseprior.poses import HIT_DISTANCE, REPAIR_DISTANCE, Reason
 from poseprior.refine.summary import Tally
 from poseprior.schemes import Skeleton
-from poseprior.schemes.description import blend_in_words
 from poseprior.wording import counted
 
 _METHODS = {
@@ -33,7 +32,7 @@ def name_mapping(skeleton: Skeleton, refined: BoolArray) -> tuple[Placing, ...]:
     rows = [Placing(name, "", "not on the animal: never moved", "") for name in skeleton.names]
     for body in skeleton.bodies:
         for point, (column, other) in enumerate(zip(body.columns, body.mirror, strict=True)):
-            anatomy = blend_in_words(body, point).replace("_", " ")
+            anatomy = body.blend_in_words(point).replace("_", " ")
             if not refined[column] and refined.any():
                 anatomy += " (left as it was: never seen clearly, or not modelled)"
             elif refined[column] and not body.known[point]:

@@ -2,7 +2,7 @@
 
 from poseprior.schemes.body import Body, Leg, Skeleton
 from poseprior.schemes.landmarks import LANDMARKS
-from poseprior.schemes.resolution import resolve
+from poseprior.schemes.matching import resolve
 from poseprior.schemes.scheme import Scheme, built_in_schemes, load_scheme
 
 __all__ = [

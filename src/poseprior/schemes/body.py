@@ -56,6 +56,17 @@ class Body:
         """Return (points,): the share of each blend that is on the "left" or the "right"."""
         return np.asarray(self.anatomy @ [name.startswith(f"{side}_") for name in LANDMARKS])
 
+    def blend(self, point: int) -> dict[str, float]:
+        """Return the weight of each landmark that has one in a point."""
+        return {name: w for name, w in zip(LANDMARKS, self.anatomy[point], strict=True) if w}
+
+    def blend_in_words(self, point: int) -> str:
+        """Say where a point is: "left_elbow", "50% nose, 50% tail_base" or "unknown"."""
+        weights = self.blend(point)
+        if len(weights) == 1:
+            return next(iter(weights))
+        return ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items()) or "unknown"
+
     def only(self, keep: BoolArray) -> "Body":
         """Return the body with just the points where ``keep`` (points,) is True."""
         index = np.cumsum(keep) - 1
@@ -89,3 +100,9 @@ class Skeleton:
     names: tuple[str, ...]
     scheme: str | None
     bodies: tuple[Body, ...]
+
+    @property
+    def objects(self) -> list[str]:
+        """The names of the keypoints that belong to no body."""
+        owned = {column for body in self.bodies for column in body.columns}
+        return [name for column, name in enumerate(self.names) if column not in owned]

@@ -1,7 +1,7 @@
-"""Reading what a keypoint's name says, however it is spelt."""
+"""Reading keypoints' names: what each says however it is spelt, and which body it belongs to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -13,6 +13,8 @@ _INITIALS = re.compile(r"[lrfhbm]|[lr][fhbmr]p?|[fhbmr][lr]p?")
 _INITIAL_WORDS = {"l": "left", "f": "front", "h": "hind", "b": "back", "m": "middle", "p": "paw"}
 _VAGUE_PARTS = ("leg", "arm", "body", "flank", "head")  # these yield to a more exact part
 _LONGEST_WORD = 40
+
+_AFFIXES = [(length, leading) for length in (1, 2, 3, 4) for leading in (True, False)]
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,18 @@ class Meaning:
         words: Every word, as it was spelt.
     """
 
-    side: str
-    end: str
-    part: str
-    position: str
-    numbers: tuple[int, ...]
-    rest: tuple[str, ...]
+    side: str = ""
+    end: str = ""
+    part: str = ""
+    position: str = ""
+    numbers: tuple[int, ...] = ()
+    rest: tuple[str, ...] = ()
     words: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def is_limb(self) -> bool:
+        """Whether the part is on a leg, or is the girdle that carries one."""
+        return self.part in words.LEG_PARTS
 
     @property
     def is_object(self) -> bool:
@@ -69,11 +76,45 @@ def read_names(names: Sequence[str]) -> list[Meaning]:
     """Return the meaning of each of one body's names, where the others settle it."""
     beside_lear = "lear" in map(str.lower, names)
     meanings = [read_name("r_ear" if beside_lear and n.lower() == "rear" else n) for n in names]
-    # "Left hind" is a paw, and then so is "left front", which alone could be a corner of the box.
-    bare = [m for m in meanings if m.side and m.end and not (m.part or m.position or m.rest)]
-    if any({"hind", "fore"} & set(meaning.words) for meaning in bare):
-        return [replace(m, part="paw") if m in bare else m for m in meanings]
-    return meanings
+    return _with_middle_legs(_with_bare_paws(names, meanings))
+
+
+def _with_bare_paws(names: Sequence[str], meanings: Sequence[Meaning]) -> list[Meaning]:
+    """Settle the names that give a side and no part, which could be corners of the arena.
+
+    "Left hind" is a paw, and then so is "left front". Two letters say nothing (lt, rb, lh), unless
+    they are among the names of front and back legs.
+    """
+    bare = {
+        point: meaning
+        for point, meaning in enumerate(meanings)
+        if meaning.side and meaning.end and not (meaning.part or meaning.position or meaning.rest)
+    }
+    short = {point for point, name in enumerate(names) if len(name) <= 2 and name.isalpha()}
+    if any("hind" in meaning.words for meaning in bare.values()):
+        bare = {p: m for p, m in bare.items() if not (p in short and "back" in m.words)}
+    if {meaning.end for meaning in bare.values()} != {"front", "back"}:
+        bare = {point: meaning for point, meaning in bare.items() if point not in short}
+    are_paws = any({"hind", "fore"} & set(meaning.words) for meaning in bare.values())
+    settled = list(meanings)
+    for point in short - set(bare):
+        settled[point] = Meaning(rest=(names[point],))
+    for point in bare if are_paws else ():
+        settled[point] = replace(bare[point], part="paw")
+    return settled
+
+
+def _with_middle_legs(meanings: Sequence[Meaning]) -> list[Meaning]:
+    """Put a "mid foot" beside a fore and a hind foot on an insect's middle leg."""
+
+    def is_between(limb: Meaning) -> bool:
+        ends = {other.end for other in meanings if other.part == limb.part and other.side}
+        return limb.position == "middle" and not limb.end and {"front", "back"} <= ends
+
+    return [
+        replace(each, end="middle", position="") if each.is_limb and is_between(each) else each
+        for each in meanings
+    ]
 
 
 @lru_cache(maxsize=4096)
@@ -119,7 +160,7 @@ def _words_in(token: str) -> tuple[str, ...]:
             glued = _unglue(stem)
             if _INITIALS.fullmatch(initials) and any(word in words.PARTS for word in glued):
                 return (initials, *glued)
-    return (_respelt(token),)
+    return _unglue_with_slip(token) or (_respelt(token),)
 
 
 @lru_cache(maxsize=4096)
@@ -133,14 +174,25 @@ def _unglue(text: str) -> tuple[str, ...]:
     return ()
 
 
+def _unglue_with_slip(token: str) -> tuple[str, ...]:
+    """Return several words that name a part, glued with a stray letter or two exchanged ones."""
+    strays = {token[:i] + token[i + 1 :] for i in range(1, len(token) - 1)}
+    for glued in map(_unglue, sorted(strays | _exchanged(token))):
+        if len(token) >= 8 and len(glued) > 1 and any(word in words.PARTS for word in glued):
+            return glued
+    return ()
+
+
+def _exchanged(token: str) -> set[str]:
+    return {token[:i] + token[i + 1] + token[i] + token[i + 2 :] for i in range(len(token) - 1)}
+
+
 def _respelt(token: str) -> str:
     """Mend two exchanged letters in a known word, or a slip of one letter in a part's."""
     if len(token) < 4:
         return token
-    cuts = range(len(token) - 1)
-    exchanged = {token[:i] + token[i + 1] + token[i] + token[i + 2 :] for i in cuts}
     parts = [word for word in words.PARTS if word[0] == token[0] and len(word) > 3]
-    close = sorted(exchanged & words.WORDS) or get_close_matches(token, parts, 1, 0.87)
+    close = sorted(_exchanged(token) & words.WORDS) or get_close_matches(token, parts, 1, 0.87)
     return close[0] if close else token
 
 
@@ -156,3 +208,89 @@ def _expand_initials(spelt: list[str]) -> list[str]:
             found.append(_INITIAL_WORDS.get(letter, "rear" if has_side else "right"))
             has_side = has_side or letter == "r"
     return found
+
+
+@dataclass(frozen=True)
+class Group:
+    """One body's tag, and the name without that tag in each of its columns."""
+
+    tag: str
+    stems: dict[int, str]
+
+
+def split_bodies(names: Mapping[int, str]) -> list[Group]:
+    """Group names, given by column, into bodies by the prefix or suffix that sets them apart."""
+    for length, leading in _AFFIXES:
+        if bodies := _as_bodies(_by_affix(names, length, leading), names):
+            return [
+                Group(f"{body.tag} {inner.tag}".strip(), inner.stems)
+                for body in bodies
+                for inner in split_bodies(body.stems)
+            ]
+    return [Group("", without_label(names))] if names else []
+
+
+def without_label(names: Mapping[int, str]) -> dict[int, str]:
+    """Strip a prefix or suffix that all of one body's names carry and that is not anatomy."""
+    for length, leading in _AFFIXES:
+        for group in _by_affix(names, length, leading):
+            is_common = len(group.stems) == len(names) > 1
+            if is_common and _tells_bodies_apart(read_name(group.tag), _meanings(group)):
+                return without_label(group.stems)
+    return dict(names)
+
+
+def _by_affix(names: Mapping[int, str], length: int, leading: bool) -> list[Group]:
+    groups: dict[str, Group] = {}
+    for column, name in names.items():
+        pieces = tokens(name)
+        if len(pieces) > length:
+            affix = pieces[:length] if leading else pieces[-length:]
+            stem = pieces[length:] if leading else pieces[:-length]
+            tag = "".join(affix)
+            groups.setdefault(tag.lower(), Group(tag, {})).stems[column] = "_".join(stem)
+    return list(groups.values())
+
+
+def _meanings(group: Group) -> set[Meaning]:
+    return {read_name(stem) for stem in group.stems.values()}
+
+
+def _as_bodies(groups: list[Group], names: Mapping[int, str]) -> list[Group]:
+    """Return the groups that repeat one another's points, then the rest; none unless clear."""
+    stems = [_meanings(group) for group in groups]
+    whole = {read_name(name) for name in names.values()}
+    bodies = []
+    for group, own in zip(groups, stems, strict=True):
+        shared = own & whole.union(*(other for other in stems if other is not own))
+        repeats = len(shared) >= max(2, len(own) / 2)
+        if repeats and _tells_bodies_apart(read_name(group.tag), shared):
+            bodies.append(group)
+    tagged = {column for body in bodies for column in body.stems}
+    rest = Group("", {column: name for column, name in names.items() if column not in tagged})
+    parts = {meaning for meaning in _meanings(rest) if meaning.part}
+    repeated = parts & set().union(*map(_meanings, bodies))
+    if len(repeated) < len(parts) * 0.75 or len(bodies) + bool(repeated) < 2:
+        return []
+    return [*bodies, rest] if rest.stems else bodies
+
+
+def _tells_bodies_apart(tag: Meaning, stems: set[Meaning]) -> bool:
+    """Whether a tag names an animal or a view, rather than a place on one animal."""
+    if any(word in words.OWNERS for word in tag.rest):
+        return tag.part in ("", "flank")
+    if tag.part not in ("", "flank") or tag.position in ("base", "tip", "inner", "outer"):
+        return False
+    if tag.rest:
+        return any(stem.part for stem in stems)
+    # "left", "top" or "2" is a body's tag only on points that one animal has just once.
+    if tag.side:
+        parts = {stem.part for stem in stems}
+        return {"nose", "tail"} <= parts or any(stem.side and stem.part for stem in stems)
+    return any(map(_is_single, stems))
+
+
+def _is_single(stem: Meaning) -> bool:
+    is_one_paw = stem.part == "paw" and bool(stem.side and stem.end)
+    is_tail_base = (stem.part, stem.position) == ("tail", "base")
+    return is_one_paw or is_tail_base or stem.part in ("nose", "beak", "thorax")

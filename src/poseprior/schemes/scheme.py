@@ -1,5 +1,6 @@
 """Schemes: named lists of keypoints with their anatomy, and the TOML files that hold them."""
 
+import json
 import re
 import tomllib
 from collections import Counter
@@ -12,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from poseprior.errors import PosepriorError, cannot
-from poseprior.schemes.landmarks import LANDMARKS, PAIRED
-from poseprior.schemes.places import USUAL, Place, at
+from poseprior.schemes.body import Body, Skeleton
+from poseprior.schemes.landmarks import LANDMARKS, PAIRED, USUAL, Place, at
 
 _BUILT_IN = Path(__file__).with_name("builtin")
 _KEYS = ("description", "keypoints", "objects", "mirror", "bones", "bodies", "anatomy", "spellings")
@@ -30,7 +31,8 @@ class Scheme:
         keypoints: The names, in the order that files without names have them.
         description: One line for people.
         objects: Keypoints that are not on an animal.
-        mirror: Pairs of a left and a right keypoint.
+        mirror: Pairs of a left and a right keypoint, besides those that the names give. If empty,
+            there are none at all; None leaves it to the names.
         bones: Pairs of keypoints to join when drawing; None works them out.
         bodies: The keypoints of each animal or view; if empty, the names tell.
         anatomy: Where keypoints are; None for one that the rig does not know.
@@ -41,7 +43,7 @@ class Scheme:
     keypoints: tuple[str, ...]
     description: str = ""
     objects: tuple[str, ...] = ()
-    mirror: Pairs = ()
+    mirror: Pairs | None = None
     bones: Pairs | None = None
     bodies: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     anatomy: Mapping[str, Place | None] = field(default_factory=dict)
@@ -107,7 +109,7 @@ def _parse(document: dict[str, Any], name: str) -> Scheme:
         keypoints=keypoints,
         description=str(document.get("description", "")),
         objects=objects,
-        mirror=mirror,
+        mirror=mirror if "mirror" in document else None,
         bodies=bodies,
         bones=_pairs(document["bones"], "bones", keypoints) if "bones" in document else None,
         anatomy={point: _place(entry, point) for point, entry in anatomy.items()},
@@ -169,3 +171,49 @@ def _place(entry: object, point: str) -> Place | None:
     weights = {key: number for key, number in numbers.items() if key != "placement"}
     _check_among(weights, LANDMARKS + PAIRED, "landmark")
     return at(numbers.get("placement", USUAL), **weights)
+
+
+def as_toml(skeleton: Skeleton) -> str:
+    """Return a scheme file that gives this skeleton."""
+    mirror, anatomy = [], []
+    for body in skeleton.bodies:
+        on_left = body.weight_on("left")
+        pairs = [(b, a) if on_left[b] else (a, b) for a, b in enumerate(body.mirror) if a < b]
+        mirror += [_listed(body.names[point] for point in pair) for pair in pairs]
+        anatomy += [f"{_key(name)} = {_entry(body, i)}" for i, name in enumerate(body.names)]
+    lists = {
+        "keypoints": list(map(_quoted, skeleton.names)),
+        "objects": list(map(_quoted, skeleton.objects)),
+        "mirror": mirror,
+    }
+    lines = []
+    for key, items in lists.items():
+        lines += (
+            [f"{key} = [", *(f"    {item}," for item in items), "]"] if items else [f"{key} = []"]
+        )
+    if len(skeleton.bodies) > 1:
+        lines += [
+            "",
+            "[bodies]",
+            *(f"{_key(b.name)} = {_listed(b.names)}" for b in skeleton.bodies),
+        ]
+    return "\n".join([*lines, "", "[anatomy]", *anatomy])
+
+
+def _entry(body: Body, point: int) -> str:
+    if not body.known[point]:
+        return '"unknown"'
+    numbers = body.blend(point) | {"placement": body.placement[point]}
+    return "{ " + ", ".join(f"{key} = {number:.3g}" for key, number in numbers.items()) + " }"
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return f"[{', '.join(map(_quoted, names))}]"

@@ -125,4 +125,7 @@ ONLY_ANIMALS_HAVE = frozenset(
 )
 """Spellings that tell a four-legged animal from a person."""
 
+ONLY_THE_HOOFED_HAVE = frozenset({"hoof", "hooves", "fetlock", "pastern", "poll", "horn"})
+"""Spellings of those who keep horses and cattle, to whom a knee is the wrist."""
+
 WORDS = frozenset({*SIDES, *ENDS, *POSITIONS, *PARTS, *OBJECTS, *FILLERS, *OWNERS, *EDGES})

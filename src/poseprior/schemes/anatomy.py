@@ -1,11 +1,16 @@
-"""Working out anatomy from names, with each name read in the light of the others."""
+"""Working out one body from its names: where each point is, and its mirror pairs, legs and bones.
 
-from collections.abc import Sequence
-from dataclasses import replace
+Each name is read in the light of the others.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from poseprior.schemes import vocabulary as words
+from poseprior.schemes.body import Leg
+from poseprior.schemes.landmarks import EXACT, LOOSE, USUAL, Place, along, at, split_side
 from poseprior.schemes.naming import Meaning
-from poseprior.schemes.places import EXACT, LOOSE, USUAL, Place, along, at
 
 _SPINE = ("withers", "back_front", "back_middle", "loin", "croup")
 _TAIL = ("tail_base", "tail_1", "tail_2", "tail_end")
@@ -111,6 +116,40 @@ _HIND_WORDS = {"crest", "ischium", "hip", "thigh", "stifle", "knee", "shin", "ho
 _GIRDLES = {"scapula", "shoulder", "crest", "ischium", "hip"}
 _LEG_POSITIONS = {"top": "thigh", "base": "thigh", "middle": "knee"}
 
+_BACKBONE = (
+    *("nose", "forehead", "poll", "neck_middle", "withers", "back_front", "back_middle", "loin"),
+    *("croup", "tail_base", "tail_1", "tail_2", "tail_end"),
+)
+
+# Each chain of landmarks, from the body outwards, after the landmark that it hangs from.
+_BRANCHES = {
+    "jaw": ("nose", "upper_lip", "chin"),
+    "mouth": ("nose", "mouth_corner"),
+    "eye": ("nose", "eye_inner", "eye", "eye_outer"),
+    "ear": ("forehead", "ear_base", "ear_tip"),
+    "antler": ("forehead", "antler_base", "antler_tip"),
+    "underside": ("poll", "throat", "chest", "girth", "belly"),
+    "flank": ("back_middle", "flank"),
+    "buttock": ("tail_base", "buttock"),
+    "front": (
+        *("withers", "scapula", "shoulder", "elbow", "wrist"),
+        *("front_fetlock", "front_paw", "front_toe"),
+    ),
+    "back": (
+        *("croup", "point_of_hip", "hip", "stifle", "hock"),
+        *("back_fetlock", "back_paw", "back_toe"),
+    ),
+}
+_RANKS = {name: ("backbone", rank) for rank, name in enumerate(_BACKBONE)} | {
+    name: (chain, rank)
+    for chain, names in _BRANCHES.items()
+    for rank, name in enumerate(names)
+    if rank
+}
+_LEG_ORDER = list(dict.fromkeys(words.LEG_PARTS.values()))
+_POSITION_ORDER = {"base": -1, "top": -1, "tip": 1, "bottom": 1}
+_HANGS_FROM = {"beak": "nose", "proboscis": "nose", "antenna": "forehead", "tongue": "nose"}
+
 
 def why_no_quadruped(meanings: Sequence[Meaning]) -> str:
     """Say what shows that a body is not a four-legged animal; empty if nothing does."""
@@ -124,7 +163,7 @@ def why_no_quadruped(meanings: Sequence[Meaning]) -> str:
         return ""
     if "thorax" in parts and not parts & {"shoulder", "ear", "nose"}:
         return "its names are those of an insect"
-    limbs = [meaning for meaning in meanings if meaning.part in words.LEG_PARTS.values()]
+    limbs = [meaning for meaning in meanings if meaning.is_limb]
     has_arms = {"left", "right"} <= {limb.side for limb in limbs if limb.part in ("wrist", "hand")}
     if has_arms and parts & {"shoulder", "knee"} and not any(limb.end for limb in limbs):
         return "its names are those of a person"
@@ -133,7 +172,9 @@ def why_no_quadruped(meanings: Sequence[Meaning]) -> str:
 
 def settle_ends(meanings: Sequence[Meaning]) -> list[Meaning]:
     """Say of each point on a leg whether that is a front or a back leg, where the names tell."""
-    limbs = [meaning for meaning in meanings if meaning.part in words.LEG_PARTS.values()]
+    meanings = _with_hoofed_joints(meanings)
+    limbs = [meaning for meaning in meanings if meaning.is_limb]
+    has_hands = any(limb.part in ("arm", "hand", "finger") for limb in limbs)
     ends = {limb.end or _usual_end(limb.part) for limb in limbs if limb.part not in _GIRDLES}
 
     def settled(limb: Meaning) -> str:
@@ -142,12 +183,37 @@ def settle_ends(meanings: Sequence[Meaning]) -> list[Meaning]:
         taken = {other.end for other in limbs if other.part == limb.part} - {""}
         if len(taken) == 1:
             return "front" if taken == {"back"} else "back"
-        if len(ends - {""}) == 1:
-            return max(ends)
         is_foot = {"foot", "feet", "toe", "toes", "leg"} & set(limb.words)
+        if len(ends - {""}) == 1 and not (is_foot and has_hands):
+            return max(ends)
         return "back" if is_foot and "front" in ends else ""
 
     return [replace(each, end=settled(each)) if each in limbs else each for each in meanings]
+
+
+def _with_hoofed_joints(meanings: Sequence[Meaning]) -> Sequence[Meaning]:
+    """Read a hoofed animal's joints as its keepers name them, where its wrist is called "knee".
+
+    A hind leg's "knee" is then the hock, and an "ankle" is the fetlock.
+    """
+    if not any(words.ONLY_THE_HOOFED_HAVE & set(meaning.words) for meaning in meanings):
+        return meanings
+    parts = {meaning.part for meaning in meanings}
+    knees = {meaning.end for meaning in meanings if meaning.part == "knee"}
+    is_bare_wrist = "" in knees and "front" not in knees and ("hock" in parts or "back" in knees)
+    if "wrist" in parts or not ("front" in knees or is_bare_wrist):
+        return meanings
+
+    def anatomical(joint: Meaning) -> Meaning:
+        if joint.part == "knee" and not joint.end and is_bare_wrist:
+            return replace(joint, end="front")
+        if joint.part == "knee" and joint.end != "front" and "hock" not in parts:
+            return replace(joint, part="hock")
+        if joint.part == "ankle" and "fetlock" not in parts:
+            return replace(joint, part="fetlock")
+        return joint
+
+    return list(map(anatomical, meanings))
 
 
 def _usual_end(part: str) -> str:
@@ -158,7 +224,7 @@ def infer_places(meanings: Sequence[Meaning]) -> list[Place | None]:
     """Return where each of one body's points is, or None; ``meanings`` have settled ends."""
     places = []
     for meaning in meanings:
-        if meaning.part in words.LEG_PARTS.values():
+        if meaning.is_limb:
             place = _on_leg(meaning, meanings)
         elif meaning.part in ("spine", "tail"):
             place = _on_backbone(meaning, meanings)
@@ -218,7 +284,7 @@ def _on_backbone(point: Meaning, body: Sequence[Meaning]) -> Place | None:
 def _on_leg(point: Meaning, body: Sequence[Meaning]) -> Place | None:
     if point.end not in ("front", "back"):
         return None
-    limbs = [other for other in body if other.part in words.LEG_PARTS.values()]
+    limbs = [other for other in body if other.is_limb]
     joint = _joint(point)
     joints = {_joint(other) for other in limbs if other.end == point.end}
     unsided = [other for other in limbs if not other.side]
@@ -237,7 +303,8 @@ def _on_leg(point: Meaning, body: Sequence[Meaning]) -> Place | None:
 
 
 def _joint(point: Meaning) -> str:
-    return _LEG_POSITIONS.get(point.position, "paw") if point.part == "leg" else point.part
+    is_whole_leg = point.part == "leg" or (point.part, point.position) == ("hand", "top")
+    return _LEG_POSITIONS.get(point.position, "paw") if is_whole_leg else point.part
 
 
 def _on_numbered_leg(point: Meaning, limbs: Sequence[Meaning]) -> Place:
@@ -269,3 +336,108 @@ def _on_hind_leg(joint: str, joints: set[str], front_joints: set[str]) -> Place 
     if joint == "ankle" and "hock" in joints:
         return _HIND_LEG["fetlock"]
     return _HIND_LEG.get(joint)
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A point's place in a chain of points that are drawn joined."""
+
+    chain: str
+    side: str
+    order: tuple[float, ...]
+    root: str | None  # the landmark of the backbone that the chain hangs from
+    is_leg: bool
+
+
+def find_mirror(
+    meanings: Sequence[Meaning], places: Sequence[Place | None], pairs: Sequence[tuple[int, int]]
+) -> list[int]:
+    """Return each point's counterpart: in ``pairs``, or of its name or place on the other side."""
+    mirror = list(range(len(meanings)))
+    for first, second in pairs:
+        mirror[first], mirror[second] = second, first
+    by_name = [(m.side, replace(m, side="")) for m in meanings]
+    by_place = [_side_and_shape(place) for place in places]
+    by_word = [(m.side, replace(m, side="", numbers=())) for m in meanings]  # paw1LH and paw4RH
+    for keys in (by_name, by_place, by_word):
+        found: dict[tuple[str, object], list[int]] = {}
+        for point, key in enumerate(keys):
+            if mirror[point] == point:
+                found.setdefault(key, []).append(point)
+        for (side, rest), lefts in found.items():
+            rights = found.get(("right", rest), [])
+            if side == "left" and len(lefts) == len(rights) == 1:
+                mirror[lefts[0]], mirror[rights[0]] = rights[0], lefts[0]
+    return mirror
+
+
+def _side_and_shape(place: Place | None) -> tuple[str, object]:
+    side = _side(place) if place else ""
+    if not place or not side:
+        return "", None
+    left = place if side == "left" else place.mirrored()
+    return side, frozenset((name, round(weight, 6)) for name, weight in left.weights.items())
+
+
+def _side(place: Place) -> str:
+    sides = {split_side(landmark)[0] for landmark in place.weights} - {""}
+    return sides.pop() if len(sides) == 1 else ""
+
+
+def find_legs_and_bones(
+    meanings: Sequence[Meaning], places: Sequence[Place | None], mirror: Sequence[int]
+) -> tuple[tuple[Leg, ...], tuple[tuple[int, int], ...]]:
+    """Return a body's pairs of legs, and the pairs of points to join when drawing it."""
+    links = [
+        _link_by_place(place) if place else _link_by_name(meaning, meanings)
+        for meaning, place in zip(meanings, places, strict=True)
+    ]
+    chains: dict[tuple[str, str], list[int]] = {}
+    for point in sorted(range(len(links)), key=lambda point: links[point].order):
+        chains.setdefault((links[point].chain, links[point].side), []).append(point)
+    legs, bones = [], []
+    for (chain, side), points in sorted(chains.items(), key=lambda item: item[0][0] != "front"):
+        if (root := _root(links[points[0]], links, chains)) is not None:
+            bones.append((root, points[0]))
+        bones.extend(pairwise(points))
+        paired = tuple(point for point in points if mirror[point] != point)
+        if links[points[0]].is_leg and side == "left" and paired:
+            legs.append(Leg(chain, paired, tuple(mirror[point] for point in paired)))
+    return tuple(legs), tuple(bones)
+
+
+def _root(
+    first: _Link, links: Sequence[_Link], chains: Mapping[tuple[str, str], Sequence[int]]
+) -> int | None:
+    """Return the point that a chain hangs from: a hip or shoulder with no side, or the backbone."""
+    if first.is_leg and first.side:
+        unsided = chains.get((first.chain, ""), [])
+        if above := [point for point in unsided if links[point].order <= first.order]:
+            return above[-1]
+    if not first.root:
+        return None
+    rank, backbone = _RANKS[first.root][1], chains.get(("backbone", ""), [])
+    return min(backbone, key=lambda point: abs(links[point].order[0] - rank), default=None)
+
+
+def _link_by_place(place: Place) -> _Link:
+    ranks = {name: _RANKS[split_side(name)[1]] for name in place.weights}
+    chain, _ = ranks[max(ranks, key=place.weights.__getitem__)]
+    on_chain = [(rank, place.weights[name]) for name, (on, rank) in ranks.items() if on == chain]
+    order = sum(rank * weight for rank, weight in on_chain) / sum(w for _, w in on_chain)
+    root = _BRANCHES[chain][0] if chain in _BRANCHES else None
+    return _Link(chain, _side(place), (order,), root, chain in ("front", "back"))
+
+
+def _link_by_name(name: Meaning, body: Sequence[Meaning]) -> _Link:
+    order = (_POSITION_ORDER.get(name.position, 0), *name.numbers)
+    # An unknown word that the front and the back legs both have (FL_ti, HL_ti) is taken as a toe.
+    on_each_leg = all(replace(name, end=end) in body for end in ("front", "back"))
+    is_toe = bool(name.side and name.end and name.rest and not name.part) and on_each_leg
+    if name.is_limb or is_toe:
+        root = {"front": "withers", "back": "croup"}.get(name.end, "back_front")
+        rank = _LEG_ORDER.index(name.part or "toe")
+        return _Link(name.end or "other", name.side, (rank, *order), root, True)
+    chain = " ".join(("named", name.end, name.part, *name.rest))
+    hangs_from = _HANGS_FROM.get(name.part, "back_front") if name.part else None
+    return _Link(chain, name.side, order, hangs_from, False)
