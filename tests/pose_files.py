@@ -21,6 +21,19 @@ def random_values(frames=6, animals=1, seed=0):
     return values
 
 
+def two_walkers(frames=120, shuffled=False):
+    """As `random_values`, but two animals side by side, or in any order in each frame."""
+    rng = np.random.default_rng(0)
+    values = np.empty((frames, 2, len(NAMES), 3))
+    values[..., 0] = np.add.outer(2.0 * np.arange(frames), [90, 70, 10])[:, None]
+    values[..., 1] = np.add.outer([50, 200], [0, 10, 5])
+    values[..., :2] += rng.normal(0, 1, (frames, 2, len(NAMES), 2))
+    values[..., 2] = rng.uniform(0.8, 1, values.shape[:3])
+    exchanged = shuffled & (rng.random(frames) < 0.3)
+    values[exchanged] = values[exchanged, ::-1]
+    return values
+
+
 def dlc_text(values, index=None):
     """DeepLabCut's csv for `random_values`."""
     frames, animals, _, depth = values.shape

@@ -1,4 +1,4 @@
-"""What the name of a picture's file says: whether it is an image, and its place in a series."""
+"""What the name of a picture's file says: whether it is an image or video, and its order."""
 
 import re
 from pathlib import PurePath
@@ -7,10 +7,17 @@ IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 IMAGE_FORMATS = ("BMP", "JPEG", "PNG", "TIFF", "WEBP")
 """Pillow's names for them."""
 
+_VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
+
 
 def is_image(name: str) -> bool:
     """Return whether ``name`` ends as an image's does."""
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_video(name: str) -> bool:
+    """Return whether ``name`` ends as a video's does."""
+    return name.lower().endswith(_VIDEO_SUFFIXES)
 
 
 def counting_order(path: PurePath) -> tuple[str, str]:

@@ -14,12 +14,13 @@ from poseprior.filenames import IMAGE_FORMATS, is_image
 
 with needs_extra("video", "Reading images and video"):
     import av
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 Picture = NDArray[np.uint8]
 """(height, width, 3) red, green and blue."""
 
 _SENSOR_BITS = (8, 10, 12, 14, 16)
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _USUAL_FPS = Fraction(30)
 
 
@@ -36,15 +37,29 @@ def image_files(folder: Path) -> list[Path]:
 
 def read_image(path: Path) -> Picture:
     """Return the image at ``path``, turned as its EXIF orientation says."""
+    with _opened_image(path) as stored:
+        upright = ImageOps.exif_transpose(stored)
+        if upright.mode.startswith(("I", "F")):
+            upright = Image.fromarray(_eight_bits(np.asarray(upright)))
+        # Pillow warns when a palette with transparency goes straight to RGB.
+        return np.array((upright.convert("RGBA") if upright.palette else upright).convert("RGB"))
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """Return the upright width and height of a video, or of an image without decoding it."""
+    if not is_image(path.name):
+        video = open_video(path)
+        return video.width, video.height
+    with _opened_image(path) as image:
+        orientation = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation)
+        return (image.height, image.width) if orientation in _SIDEWAYS else image.size
+
+
+@contextmanager
+def _opened_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=IMAGE_FORMATS) as stored:
-            upright = ImageOps.exif_transpose(stored)
-            if upright.mode.startswith(("I", "F")):
-                upright = Image.fromarray(_eight_bits(np.asarray(upright)))
-            # Pillow warns when a palette with transparency goes straight to RGB.
-            return np.array(
-                (upright.convert("RGBA") if upright.palette else upright).convert("RGB")
-            )
+            yield stored
     except UnidentifiedImageError as error:
         raise PosepriorError(f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image") from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -88,6 +103,11 @@ class Video:
                 stored = frame.to_ndarray(format="rgb24", width=width, height=height)
                 yield np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
 
+    def count_frames(self) -> int:
+        """Count without decoding. The header of a clip also counts what was cut from its start."""
+        with _opened(self.path) as container:
+            return sum(each.size > 0 and not each.is_discard for each in container.demux(video=0))
+
 
 def open_video(path: Path) -> Video:
     """Describe the video at ``path``, having checked that its first frame can be read."""
@@ -108,7 +128,9 @@ def _opened(path: Path) -> Iterator[av.container.InputContainer]:
         # An open file, and no protocols: a name or a playlist cannot send FFmpeg elsewhere.
         with (
             path.open("rb") as file,
-            av.open(file, "r", options={"protocol_whitelist": "none"}) as container,
+            av.open(
+                file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace"
+            ) as container,
         ):
             if not container.streams.video:
                 raise PosepriorError(f"{path}: expected a video, but it has no picture")

@@ -18,7 +18,7 @@ from pose_files import (
 
 from poseprior import io
 from poseprior.errors import PosepriorError
-from poseprior.io import csv_text
+from poseprior.io.patching import csv_text
 from poseprior.poses import Poses
 
 VALUES = random_values()

@@ -12,7 +12,7 @@ from pose_files import NAMES, dlc_frame, random_values, refusal, repaired, saved
 
 from poseprior import io
 from poseprior.errors import PosepriorError
-from poseprior.io.plain_pickle import plain_data
+from poseprior.io.formats.dlc_h5 import plain_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Pp]ickle")
 

@@ -20,7 +20,8 @@ from pose_files import (
 )
 
 from poseprior import io
-from poseprior.io import memory, sleap_analysis
+from poseprior.io import memory
+from poseprior.io.formats import sleap_analysis
 
 VALUES = random_values(animals=2)
 LABEL = np.array([[1.0, 2], [30, 40], [np.nan, np.nan]])

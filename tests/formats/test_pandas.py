@@ -6,7 +6,8 @@ import pytest
 from pose_files import NAMES, dlc_frame, expected, random_values, refusal, repaired, saved, stacked
 
 from poseprior import io
-from poseprior.io import dlc_h5, memory
+from poseprior.io import memory
+from poseprior.io.formats import dlc_h5
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Pp]ickle", "ignore:(?s).*performance may")
 

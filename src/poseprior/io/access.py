@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from poseprior.errors import PosepriorError, cannot
-from poseprior.io import solid
-from poseprior.io.document import FormatError, NotPosesError
-from poseprior.io.feed import Feed
-from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document
+from poseprior.io.document import FormatError, NotPosesError, RefinedRows
+from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document, poses_3d
 from poseprior.poses import Poses
 from poseprior.rowwise import joined
 
@@ -74,8 +72,11 @@ def save(poses: Poses, target: str | Path, image_size: ImageSize = None) -> None
 
 def save_pieces(
     source: str | Path, pieces: Iterable[Poses], target: str | Path, image_size: ImageSize = None
-) -> None:
-    """Write ``source`` to ``target`` with the rows of ``pieces``, which may be cut anywhere."""
+) -> dict[str, Any]:
+    """Write ``source`` to ``target`` with the rows of ``pieces``, which may be cut anywhere.
+
+    Returns the ``Document.context`` of the source.
+    """
     source, target = Path(source), Path(target)
     with faults_of(source):
         document = open_document(source, image_size)
@@ -89,7 +90,8 @@ def save_pieces(
                 f"{target}: expected a name ending in {source.suffix}, found {target.suffix}: "
                 "the output has the format of the input"
             )
-        document.write(Feed(pieces, str(source)), target)
+        document.write(RefinedRows(pieces, str(source)), target)
+        return document.context()
 
 
 def create(poses: Poses, target: str | Path) -> None:
@@ -97,11 +99,11 @@ def create(poses: Poses, target: str | Path) -> None:
     target = Path(target)
     with faults_of(target):
         if target.suffix.lower() == ".csv":
-            from poseprior.io import dlc_csv
+            from poseprior.io.formats import dlc_csv
 
             dlc_csv.create(poses, target)
         elif target.suffix.lower() == ".json":
-            from poseprior.io import coco
+            from poseprior.io.formats import coco
 
             coco.create(poses, target)
         else:
@@ -111,10 +113,10 @@ def create(poses: Poses, target: str | Path) -> None:
             )
 
 
-def read_3d(path: str | Path) -> solid.Solid | None:
+def read_3d(path: str | Path) -> poses_3d.Poses3d | None:
     """Return 3D poses (poses, points, 3) and their names, or None if the file is not 3D."""
     with faults_of(Path(path)):
-        return solid.read(Path(path))
+        return poses_3d.read(Path(path))
 
 
 def image_names(path: str | Path) -> dict[Any, str]:
@@ -122,7 +124,8 @@ def image_names(path: str | Path) -> dict[Any, str]:
     path = Path(path)
     if container(path) != "json":
         return {}
-    from poseprior.io import coco, json_text
+    from poseprior.io import json_text
+    from poseprior.io.formats import coco
 
     with faults_of(path):
         return coco.image_files(json_text.JsonText(path).root)

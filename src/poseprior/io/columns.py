@@ -2,16 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from poseprior.arrays import BoolArray, FloatArray, IntArray
-from poseprior.io.document import FormatError, NotPosesError, check_size, three_dimensional
-from poseprior.io.feed import Feed, points, with_labels_locked
+from poseprior.arrays import FloatArray, IntArray
+from poseprior.io.document import (
+    FormatError,
+    NotPosesError,
+    RefinedRows,
+    check_size,
+    points,
+    three_dimensional,
+)
+from poseprior.io.indexing import numbered
 from poseprior.poses import Poses
 
 AXES = {"x": 0, "y": 1, "likelihood": 2, "score": 2, "confidence": 2, "conf": 2}
@@ -21,6 +26,12 @@ _FLAT = re.compile(rf"(.{{0,200}}?\S)[ ._-]{{1,3}}(z|{'|'.join(AXES)})", re.IGNO
 _NOT_POINTS = ("bbox", "box")
 _NO_ANIMAL = "single"  # DeepLabCut's individual for unique bodyparts
 _AXES_3D = {"x": 0, "y": 1, "z": 2}
+_OTHER_LAYOUTS = {
+    r"#[wp]?centroid\b|^poseX\d+$|^midline_length\b": "expected columns such as nose_x and "
+    "nose_y, found a TRex export, which is not read: refine the pose model's own predictions",
+    r"^inst0\.track$": "expected a row for each animal, found sleap-io's frames layout: "
+    "export it as instances or sleap",
+}
 
 Heading = tuple[str, str, str]
 """A column's individual (empty where there is only one), keypoint and coordinate."""
@@ -36,7 +47,6 @@ class Columns:
         used: The positions of the columns that hold points.
         slots: For each of ``used``, its place in a flattened (animals, keypoints, depth).
         depth: 3 with scores (or z), otherwise 2.
-        locks_unscored: Whether a pose with no scores is a person's label.
     """
 
     names: tuple[str, ...]
@@ -44,7 +54,6 @@ class Columns:
     used: list[int]
     slots: IntArray
     depth: int
-    locks_unscored: bool = False
 
     def gather(self, cells: FloatArray) -> FloatArray:
         """Turn ``cells`` (table rows, used) into (poses, keypoints, depth)."""
@@ -57,18 +66,26 @@ class Columns:
 
     def poses(self, cells: FloatArray) -> Poses:
         """Return the poses in ``cells``, animal by animal within each table row."""
-        poses = replace(points(self.gather(cells), scored=self.depth == 3), names=self.names)
-        return with_labels_locked(poses) if self.locks_unscored else poses
+        return replace(points(self.gather(cells), scored=self.depth == 3), names=self.names)
 
-    def patched(self, cells: FloatArray, feed: Feed) -> FloatArray:
-        """Return ``cells`` updated with the next rows of ``feed``."""
-        values = feed.patched(self.gather(cells), self.poses(cells))
+    def patched(self, cells: FloatArray, refined: RefinedRows) -> FloatArray:
+        """Return ``cells`` updated with the next rows of ``refined``."""
+        values = refined.patched(self.gather(cells), self.poses(cells))
         width = max(len(self.animals), 1) * len(self.names) * self.depth
         return np.take(values.reshape(len(cells), width), self.slots, axis=1)
+
+    def other_titles(self, labels: Sequence[Sequence[str]]) -> dict[int, str]:
+        """Return the titles of the other columns, by position, from every column's labels."""
+        used = set(self.used)
+        words = {at: list(filter(None, label)) for at, label in enumerate(labels) if at not in used}
+        return {at: "".join(title) for at, title in words.items() if len(title) < 2}
 
 
 def flat_headings(titles: Sequence[str]) -> list[Heading]:
     """Split titles such as ``nose_x``. A lone one, such as ``box_score``, is no keypoint's."""
+    for pattern, refusal in _OTHER_LAYOUTS.items():
+        if any(re.search(pattern, title) for title in titles):
+            raise FormatError(refusal)
     matches = [_FLAT.fullmatch(title) for title in titles]
     counts = Counter(match[1] for match in matches if match and match[1].lower() not in _NOT_POINTS)
     return [("", m[1], m[2]) if m and counts[m[1]] > 1 else ("", "", "") for m in matches]
@@ -129,69 +146,3 @@ def find_columns(headings: Sequence[Heading], *, spatial: bool = False) -> Colum
     used = sorted(slots)
     named = () if list(animals) == [""] else tuple(animals)
     return Columns(tuple(names), named, used, np.array([slots[at] for at in used]), depth)
-
-
-def numbered(names: Iterable[str]) -> dict[str, int]:
-    """Number the distinct names in order of first appearance."""
-    return {name: number for number, name in enumerate(dict.fromkeys(names))}
-
-
-class RowIndex:
-    """Gives consecutive blocks of a table their frames and tracks, or their images."""
-
-    def __init__(self, animals: tuple[str, ...]) -> None:
-        self._animals = animals
-        self._rows = 0
-        self._first: int | None = None
-        self._last: int | None = None
-        self._restarts = 0
-        self._timed = False
-
-    def label(self, poses: Poses, index: NDArray[Any] | None) -> Poses:
-        """Label ``poses`` by frame numbers or image names. With times or None, rows are counted."""
-        count = max(len(self._animals), 1)
-        rows = len(poses) // count
-        tracks = np.tile(np.arange(count), rows)
-        if index is not None and index.dtype.kind == "f":
-            self._timed |= not whole(index).all()
-            index = None if self._timed else index.astype(np.int64)
-        if index is None:
-            index = np.arange(self._rows, self._rows + rows)
-        self._rows += rows
-        if index.dtype.kind not in "iu":
-            return replace(
-                poses,
-                images=np.repeat(index, count),
-                labels=poses.scores is None,
-                tracks=tracks if self._animals else None,
-                track_names=self._animals,
-            )
-        frames = index.astype(np.int64)
-        tracks += np.repeat(self._videos(frames), count) * count
-        names = self._animals
-        if self._restarts:
-            videos = range(1, self._restarts + 2)
-            names = tuple(f"video {v} {name}".strip() for v in videos for name in names or [""])
-        return replace(poses, frames=np.repeat(frames, count), tracks=tracks, track_names=names)
-
-    def _videos(self, frames: IntArray) -> IntArray:
-        """Number the videos of a concatenated table: each starts again from the first frame."""
-        if not len(frames):
-            return frames
-        if self._first is None or self._last is None:
-            self._first = self._last = int(frames[0])
-        previous = np.concatenate([[self._last], frames[:-1]])
-        videos = self._restarts + np.cumsum((frames == self._first) & (frames < previous))
-        self._last, self._restarts = int(frames[-1]), int(videos[-1])
-        return np.asarray(videos)
-
-
-def whole(numbers: FloatArray) -> BoolArray:
-    """Return which numbers could be those of frames."""
-    return np.asarray((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53))
-
-
-def image_names(parts: Sequence[Iterable[str]]) -> NDArray[np.str_]:
-    """Join the columns of an index into paths, with the same slashes on every system."""
-    paths = ("/".join(row).replace("\\", "/") for row in zip(*parts, strict=True))
-    return np.array(list(paths), dtype=np.str_)

@@ -1,13 +1,21 @@
-"""What every format provides, and the limits that all of them share."""
+"""What all formats share: their contract, limits, and the spellings of a missing point."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-from poseprior.io.feed import Feed
+import numpy as np
+
+from poseprior.arrays import BoolArray, FloatArray
+from poseprior.errors import PosepriorError
 from poseprior.poses import Poses
+from poseprior.rowwise import joined
 
-MAX_KEYPOINTS = 10_000
+MAX_KEYPOINTS = 500
+"""Of one animal. Refining more takes minutes and gigabytes."""
+
 MAX_COLUMNS = 100_000
 MAX_POINTS = 1_000_000_000
 """In one file: over 600 hours of a 15-point animal at 30 frames a second."""
@@ -21,26 +29,35 @@ class NotPosesError(FormatError):
     """The file is sound, but holds something other than poses."""
 
 
-class Document(Protocol):
+class Document(ABC):
     """A file of poses whose structure has been understood.
 
     Attributes:
         streams: Whether ``read`` works in bounded memory and gives rows in order of time.
     """
 
-    streams: bool
+    streams = False
 
+    @abstractmethod
     def read(self) -> Iterator[Poses]:
         """Yield the file's poses in at least one block."""
 
-    def write(self, feed: Feed, target: Path) -> None:
-        """Write the file to ``target``, with the rows of ``feed`` in place of its own."""
+    @abstractmethod
+    def write(self, refined: "RefinedRows", target: Path) -> None:
+        """Write the file to ``target``, with the ``refined`` rows in place of its own."""
+
+    def context(self) -> dict[str, Any]:
+        """Return, for the side file, what a copy that lies elsewhere needs in order to be read."""
+        return {}
 
 
 def check_size(poses: int, keypoints: int) -> None:
-    """Refuse a file that declares more than any real one holds, before memory is claimed."""
+    """Refuse more than can be refined, before memory is claimed."""
     if keypoints > MAX_KEYPOINTS:
-        raise FormatError(f"expected at most {MAX_KEYPOINTS:,} keypoints, found {keypoints:,}")
+        raise FormatError(
+            f"expected at most {MAX_KEYPOINTS:,} keypoints, found {keypoints:,}: "
+            "give each animal or view a file of its own"
+        )
     if poses * keypoints > MAX_POINTS:
         raise FormatError(
             f"expected at most {MAX_POINTS:,} points, found {poses:,} poses of {keypoints:,}: "
@@ -54,3 +71,107 @@ def three_dimensional(evidence: str) -> FormatError:
         f"expected 2D poses, found 3D ones ({evidence}): "
         "refine each camera's 2D predictions, then triangulate or lift them again"
     )
+
+
+def points(values: FloatArray, *, scored: bool) -> Poses:
+    """Return the poses in ``values`` (rows, keypoints, x y and perhaps more), NaN where missing.
+
+    Files spell missing as NaN, as (-1, -1), or as (0, 0) without a positive score.
+    """
+    x, y = values[..., 0], values[..., 1]
+    scores = values[..., 2].astype(np.float64, order="C") if scored else None
+    origin = x == 0 if scores is None else (x == 0) & ~(scores > 0)
+    missing = ~(np.isfinite(x) & np.isfinite(y)) | ((x == y) & (origin | (x == -1)))
+    xy = np.empty((*x.shape, 2))
+    xy[..., 0], xy[..., 1] = x, y
+    xy[missing] = np.nan
+    return Poses(xy, scores)
+
+
+def could_be_scores(values: FloatArray) -> bool:
+    """Say whether points' third values could be scores: about 0 to 1, or percentages."""
+    known = values[np.isfinite(values) & (values != -1)]
+    if not len(known):
+        return True
+    low, high, top = np.quantile(known, [0.2, 0.9, 0.99])
+    return bool(low > -0.01 * top - 1e-9 and (top <= 10 or (high >= 70 and top <= 101)))
+
+
+def with_labels_locked(poses: Poses, pose_scores: FloatArray | None = None) -> Poses:
+    """Lock the poses that have points but no score of any kind, as SLEAP exports labels."""
+    known = [each for each in (poses.scores, pose_scores) if each is not None]
+    if not known:
+        return poses
+    locked = np.asarray(poses.present.any(axis=1) & np.isnan(np.column_stack(known)).all(axis=1))
+    if not locked.any():
+        return poses
+    scores = None if poses.scores is None else np.where(locked[:, None], 1.0, poses.scores)
+    return replace(poses, scores=scores, locked=locked)
+
+
+def differs(old: FloatArray, new: FloatArray) -> BoolArray:
+    """Return where the values differ; NaN equals NaN."""
+    return np.asarray((old != new) & ((old == old) | (new == new)))
+
+
+class RefinedRows:
+    """Hands out the rows of consecutive pieces in blocks of whatever size a writer reads."""
+
+    def __init__(self, pieces: Iterable[Poses], name: str) -> None:
+        self._pieces = (Poses(each.xy, each.scores, locked=_locked(each)) for each in pieces)
+        self._rest: Poses | None = None
+        self._name = name
+
+    def patched(self, values: FloatArray, before: Poses, gone: float = np.nan) -> FloatArray:
+        """Return ``values``, from which ``before`` was read, updated with the next rows.
+
+        Whatever did not change keeps its value, so a missing point keeps its spelling. Locked
+        rows never change, and a gap is filled only where a score can mark it. A point that has
+        been removed is spelt ``gone``.
+        """
+        patched = values.astype(np.float64)
+        if not len(before):
+            return patched
+        after = self._take(len(before))
+        if after.xy.shape != before.xy.shape:
+            raise self._mismatch(f"poses of shape {after.xy.shape[1:]}, not {before.xy.shape[1:]}")
+        free = ~(_locked(before) | _locked(after))[:, None]
+        was, now = before.present, after.present
+        # Comparing in the precision of the new values leaves float32 copies unchanged.
+        shifted = before.xy.astype(after.xy.dtype, copy=False) != after.xy
+        moved = (shifted[..., 0] | shifted[..., 1]) & now & free
+        if before.scores is None or after.scores is None:
+            moved &= was
+        else:
+            old = before.scores.astype(after.scores.dtype, copy=False)
+            np.copyto(patched[..., 2], after.scores, where=differs(old, after.scores) & now & free)
+        for axis in (0, 1):
+            np.copyto(patched[..., axis], after.xy[..., axis], where=moved)
+        patched[was & ~now & free] = gone
+        return patched
+
+    def finish(self) -> None:
+        """Check that every row has been used. A writer calls this before its file appears."""
+        if self._rest or any(len(piece) for piece in self._pieces):
+            raise self._mismatch("more poses than it holds")
+
+    def _take(self, rows: int) -> Poses:
+        parts = []
+        while rows:
+            piece = self._rest or next(self._pieces, None)
+            if piece is None:
+                raise self._mismatch("fewer poses than it holds")
+            parts.append(piece.take(slice(rows)))
+            self._rest = piece.take(slice(rows, None))
+            rows -= len(parts[-1])
+        return joined(parts)
+
+    def _mismatch(self, found: str) -> PosepriorError:
+        return PosepriorError(
+            f"{self._name}: expected the poses that were loaded from it, found {found}: "
+            "keep every row and keypoint, and do not change the file before saving"
+        )
+
+
+def _locked(poses: Poses) -> BoolArray:
+    return np.zeros(len(poses), bool) if poses.locked is None else poses.locked

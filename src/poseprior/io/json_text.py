@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray
 from poseprior.files import written_whole
-from poseprior.io.document import FormatError
-from poseprior.io.feed import differs
+from poseprior.io.document import FormatError, differs
 
 MAX_BYTES = 1 << 32
 

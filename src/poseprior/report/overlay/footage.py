@@ -21,7 +21,7 @@ from poseprior.report.survey import frame_numbers
 from poseprior.wording import counted
 
 _SEQUENCE_FPS, _STILLS_FPS = Fraction(30), Fraction(1)
-_HEADER_SLACK = 0.02  # by which a header's count of frames may be wrong
+_COUNT_SLACK = 0.02  # by which a container's count of frames may be wrong
 
 
 class Shot(NamedTuple):
@@ -72,9 +72,9 @@ def pair(source: Path, compared: Comparison, partial: bool) -> Footage:
         pictures, length, fps = map(media.read_image, files), len(files), _SEQUENCE_FPS
     else:
         video, files = media.open_video(source), []
-        length = video.length or int(frames.max()) + 1
-        # A header that is nearly right may be wrong: decoding then decides.
-        if abs(length - frames.max() - 1) > _HEADER_SLACK * length + 2:
+        length = video.length if video.length == frames.max() + 1 else video.count_frames()
+        # A count that is nearly right may be wrong: decoding then decides.
+        if abs(length - frames.max() - 1) > _COUNT_SLACK * length + 2:
             _check_count(source, length, poses, frames, partial)
         pictures, fps, width, height = video.frames(), video.fps, video.width, video.height
     shots = _numbered(pictures, source, poses, frames, partial)

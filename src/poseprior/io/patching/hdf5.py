@@ -27,19 +27,25 @@ _DAMAGE = (OSError, KeyError, IndexError, ValueError, TypeError, RuntimeError, A
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
-    """Open for reading. Whatever the block trips over is reported as damage to the file."""
-    with path.open("rb") as file:
-        if not file.read(1):
+    """Open for reading, and report damage."""
+    # Given a name, HDF5 refuses a file that the caller has open, or that a drive cannot lock.
+    with path.open("rb") as stream:
+        if not stream.peek(1):
             raise FormatError("expected HDF5, found an empty file")
-    try:
-        # Network drives often cannot lock.
-        with h5py.File(path, "r", locking=False) as file:
+        with damage_reported(), h5py.File(stream, "r") as file:
             yield file
+
+
+@contextmanager
+def damage_reported() -> Iterator[None]:
+    """Report whatever the block trips over as damage to the file."""
+    try:
+        yield
     except _DAMAGE as error:
         reason = " ".join(str(error).split())[:150]
         raise FormatError(
             f"expected a whole HDF5 file of poses, found a damaged or cut-off one ({reason}): "
-            "copy or export it again"
+            "close any program that is writing it, or copy it again"
         ) from error
 
 

@@ -11,14 +11,14 @@ from poseprior.io.columns import find_columns
 from poseprior.io.document import MAX_POINTS, FormatError, NotPosesError, check_size
 from poseprior.io.formats import container, csv_header
 
-Solid = tuple[FloatArray, tuple[str, ...]]
+Poses3d = tuple[FloatArray, tuple[str, ...]]
 """(poses, points, 3) with NaN where missing, and the points' names."""
 
 _MAX_INFLATION = 200
 _SMALL_BYTES = 1 << 26
 
 
-def read(path: Path) -> Solid | None:
+def read(path: Path) -> Poses3d | None:
     """Return the 3D poses in the file, or None if it holds something else."""
     if not path.is_file():
         return None
@@ -32,7 +32,7 @@ def read(path: Path) -> Solid | None:
         return None
 
 
-def _read_npz(path: Path) -> Solid:
+def _read_npz(path: Path) -> Poses3d:
     try:
         with zipfile.ZipFile(path) as archive:
             declared = sum(member.file_size for member in archive.infolist())
@@ -56,18 +56,20 @@ def _read_npz(path: Path) -> Solid:
     return xyz, tuple(names.tolist())
 
 
-def _read_csv(path: Path) -> Solid:
-    from poseprior.io import csv_text, dlc_csv, flat_csv
+def _read_csv(path: Path) -> Poses3d:
+    from poseprior.io.formats import dlc_csv, flat_csv
+    from poseprior.io.patching import csv_text
 
     header = csv_header(path)
     headings = (dlc_csv if len(header.rows) > 1 else flat_csv).headings(header)
     columns = find_columns(headings, spatial=True)
-    blocks = csv_text.Table(path, header, columns, []).read()
+    blocks = csv_text.Table(path, header, columns, []).blocks()
     return np.concatenate([columns.gather(cells) for cells, _ in blocks]), columns.names
 
 
-def _read_h5(path: Path) -> Solid:
-    from poseprior.io import dlc_h5, hdf5
+def _read_h5(path: Path) -> Poses3d:
+    from poseprior.io.formats import dlc_h5
+    from poseprior.io.patching import hdf5
 
     with hdf5.opened(path) as file:
         table = dlc_h5.DlcH5(path, file, spatial=True)

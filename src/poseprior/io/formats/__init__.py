@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from poseprior.filenames import is_image, is_video
 from poseprior.io.document import Document, FormatError, NotPosesError
 
 if TYPE_CHECKING:
-    from poseprior.io.csv_text import Header
+    from poseprior.io.patching.csv_text import Header
 
 ImageSize = tuple[int, int] | None
 
@@ -41,9 +42,14 @@ def open_document(path: Path, image_size: ImageSize = None) -> Document:
         case "hdf5":
             return _open_hdf5(path)
         case "yolo":
-            from poseprior.io import yolo
+            from poseprior.io.formats import yolo
 
             return yolo.Yolo(path, image_size)
+    if is_image(path.name) or is_video(path.name):
+        raise NotPosesError(
+            "expected a file of poses, found footage: give your detector's predictions for it, "
+            "or make some with poseprior detect"
+        )
     raise NotPosesError(
         f"expected a file ending in one of {', '.join(CONTAINERS)}, "
         f"found {path.suffix or 'no ending'}"
@@ -51,7 +57,7 @@ def open_document(path: Path, image_size: ImageSize = None) -> Document:
 
 
 def _open_csv(path: Path) -> Document:
-    from poseprior.io import dlc_csv, flat_csv
+    from poseprior.io.formats import dlc_csv, flat_csv
 
     header = csv_header(path)
     if len(header.rows) > 1:
@@ -61,7 +67,8 @@ def _open_csv(path: Path) -> Document:
 
 def csv_header(path: Path) -> "Header":
     """Find DeepLabCut's header rows, or else a flat table's one."""
-    from poseprior.io import csv_text, dlc_csv, flat_csv
+    from poseprior.io.formats import dlc_csv, flat_csv
+    from poseprior.io.patching import csv_text
 
     return csv_text.find_header(
         path, lambda rows: dlc_csv.header_rows(rows) or flat_csv.header_rows(rows)
@@ -69,7 +76,8 @@ def csv_header(path: Path) -> "Header":
 
 
 def _open_hdf5(path: Path) -> Document:
-    from poseprior.io import dlc_h5, hdf5, nwb, sleap_analysis, sleap_slp
+    from poseprior.io.formats import dlc_h5, nwb, sleap_analysis, sleap_slp
+    from poseprior.io.patching import hdf5
 
     with hdf5.opened(path) as file:
         if nwb.matches(file):
@@ -82,7 +90,8 @@ def _open_hdf5(path: Path) -> Document:
 
 
 def _open_json(path: Path) -> Document:
-    from poseprior.io import coco, json_text, mmpose, superanimal
+    from poseprior.io import json_text
+    from poseprior.io.formats import coco, mmpose, superanimal
 
     text = json_text.JsonText(path)
     if mmpose.matches(text):

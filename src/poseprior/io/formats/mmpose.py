@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 
 from poseprior.arrays import IntArray
-from poseprior.io.document import FormatError, check_size, three_dimensional
-from poseprior.io.feed import Feed, points
+from poseprior.io.document import (
+    Document,
+    FormatError,
+    RefinedRows,
+    check_size,
+    points,
+    three_dimensional,
+)
+from poseprior.io.indexing import with_tracks
 from poseprior.io.json_text import JsonText, boxes, integer
-from poseprior.io.tracks import with_tracks
 from poseprior.poses import Poses
 
 
@@ -29,10 +35,8 @@ def matches(text: JsonText) -> bool:
     )
 
 
-class MmPose:
+class MmPose(Document):
     """A row for each instance, in the file's order."""
-
-    streams = False
 
     def __init__(self, text: JsonText, image: str) -> None:
         self._text, self._image = text, image
@@ -40,6 +44,9 @@ class MmPose:
         self._frames = None
         if "instances" in self._instances[0]:
             self._frames, self._instances = _by_frame(self._instances)
+            # The demos, which wrap their list in an object, count from 1; the inferencer from 0.
+            if isinstance(text.root, dict) and all(each["frame_id"] for each in _items(text.root)):
+                self._frames -= 1
         self._keypoints = text.references(self._instances, "keypoints")
         self._scores = text.references(self._instances, "keypoint_scores")
         xy = text.numbers(self._keypoints, "keypoints")
@@ -66,10 +73,10 @@ class MmPose:
             animals = ["" if each in (None, -1) else str(each) for each in ids]
             yield with_tracks(replace(poses, frames=self._frames), [""] * len(poses), animals)
 
-    def write(self, feed: Feed, target: Path) -> None:
+    def write(self, refined: RefinedRows, target: Path) -> None:
         old = self._values
-        new = feed.patched(old, points(old, scored=True), gone=0)
-        feed.finish()
+        new = refined.patched(old, points(old, scored=True), gone=0)
+        refined.finish()
         self._text.patch(self._keypoints, old[..., :2], new[..., :2])
         self._text.patch(self._scores, old[..., 2], new[..., 2])
         self._text.write(target)

@@ -8,10 +8,9 @@ import polars as pl
 
 from poseprior.arrays import IntArray
 from poseprior.files import written_whole
-from poseprior.io.columns import AXES, Heading
-from poseprior.io.csv_text import Header, Rows
+from poseprior.io.columns import AXES, Heading, find_columns
 from poseprior.io.document import FormatError
-from poseprior.io.wide_csv import WideCsv
+from poseprior.io.patching.csv_text import Header, Rows, Table
 from poseprior.poses import Poses
 
 SCORER = "poseprior"
@@ -56,7 +55,7 @@ def _spanned(row: list[str], coordinates: list[str]) -> list[str]:
     return names
 
 
-def document(path: Path, header: Header) -> WideCsv:
+def document(path: Path, header: Header) -> Table:
     """Understand the file. Its index is under ``coords``, and any untitled columns after that."""
     coordinates = [cell.lower() for cell in header.rows[-1]]
     titled = [at for at, cell in enumerate(coordinates) if cell]
@@ -65,7 +64,7 @@ def document(path: Path, header: Header) -> WideCsv:
         index = range(start, next((at for at in titled if at > start), start + 1))
     else:
         index = range(titled[0])
-    return WideCsv(path, header, headings(header), index)
+    return Table(path, header, find_columns(headings(header)), index)
 
 
 def create(poses: Poses, target: Path) -> None:

@@ -9,9 +9,16 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from poseprior.arrays import FloatArray
 from poseprior.files import written_whole
-from poseprior.io.document import FormatError, check_size
-from poseprior.io.feed import Feed, points
+from poseprior.io.document import (
+    Document,
+    FormatError,
+    RefinedRows,
+    check_size,
+    could_be_scores,
+    points,
+)
 from poseprior.io.json_text import JsonText, boxes, integer
 from poseprior.poses import Poses
 
@@ -28,10 +35,8 @@ def matches(text: JsonText) -> bool:
     return bool(_entries(text.root))
 
 
-class Coco:
+class Coco(Document):
     """A row for each entry that has ``keypoints``, in the file's order."""
-
-    streams = False
 
     def __init__(self, text: JsonText) -> None:
         self._text = text
@@ -44,8 +49,8 @@ class Coco:
         values = text.numbers(self._references, "keypoints")
         self._stored = values
         self._names = self._keypoint_names()
-        if values.ndim == 2 and values.shape[1] % 3 == 0:
-            values = values.reshape(len(values), -1, 3)
+        if values.ndim == 2 and (depth := self._depth(values)):
+            values = values.reshape(len(values), -1, depth)
         if values.ndim != 3 or values.shape[2] not in (2, 3):
             raise FormatError(
                 "expected x, y and a score or flag for each keypoint, "
@@ -68,11 +73,23 @@ class Coco:
             boxes=boxes([entry.get("bbox") for entry in self._entries]),
         )
 
-    def write(self, feed: Feed, target: Path) -> None:
-        new = feed.patched(self._values, self._poses(), gone=0)
-        feed.finish()
+    def write(self, refined: RefinedRows, target: Path) -> None:
+        new = refined.patched(self._values, self._poses(), gone=0)
+        refined.finish()
         self._text.patch(self._references, self._stored, new[self._filled])
         self._text.write(target)
+
+    def _depth(self, flat: FloatArray) -> int | None:
+        """Return how many numbers a point has: Ultralytics writes two for a model that has two."""
+        count = flat.shape[1]
+        depths = [depth for depth in (3, 2) if count % depth == 0]
+        if len(depths) < 2:
+            return depths[0] if depths else None
+        if self._names:
+            return 2 if count == 2 * len(self._names) else 3
+        sizes = np.abs(np.nan_to_num(flat))
+        coordinates = sizes[:, 2::3].mean() > sizes.mean() / 2
+        return 2 if coordinates and not could_be_scores(flat[:, 2::3]) else 3
 
     def _poses(self) -> Poses:
         """Read the third values as scores, or as COCO's flags: 0 unlabelled, 1 hidden, 2 seen."""

@@ -6,16 +6,28 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray
 from poseprior.files import written_whole
 from poseprior.io.columns import Columns
-from poseprior.io.document import MAX_COLUMNS, FormatError, NotPosesError
-from poseprior.io.feed import Feed, differs
+from poseprior.io.document import (
+    MAX_COLUMNS,
+    Document,
+    FormatError,
+    NotPosesError,
+    RefinedRows,
+    differs,
+)
+from poseprior.io.indexing import INDEX, Column, RowIndex, image_names, role_of, whole
+from poseprior.poses import Poses
 
 BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 24
@@ -29,6 +41,11 @@ _INDEX_NAME = re.compile(rb'"?[A-Za-z_ ]{1,40}"?[,;\t|"]+(\r*\n|\r)')
 _PADDING = '" \t\r\xa0'
 # A quoted cell's separators and line breaks hide behind these, so that no parser unquotes it.
 _HIDDEN = b"\x1c\x1d\x1e"
+_CLOCK = r"(?:^|[ T])(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?: ?[AP]M|Z| UTC|[-+]\d\d:?\d\d)?$"
+_CUT_HEADER = (
+    "expected a whole header and rows of poses, found only part of a header: "
+    "the file is cut off or was edited; copy or export it again"
+)
 
 Rows = list[list[str]]
 
@@ -78,14 +95,13 @@ def find_header(path: Path, match: Callable[[Rows], int]) -> Header:
                 if count := match(rows):
                     if any("\ufffd" in cell for row in rows[-count:] for cell in row):
                         raise _not_utf8()
+                    if not line[1]:
+                        raise FormatError(_CUT_HEADER)
                     named = _INDEX_NAME.match(top, size) if count > 1 else None
                     size = named.end() if named else size
-                    return Header(rows[-count:], top[:size], separator, line[1] or b"\n")
+                    return Header(rows[-count:], top[:size], separator, line[1])
     if re.match(rb'\W*scorer"?[,;\t]', top, re.IGNORECASE):
-        raise FormatError(
-            "expected header rows of scorer, bodyparts and coords (x, y), found only some: "
-            "the file is cut off or was edited; export it again"
-        )
+        raise FormatError(_CUT_HEADER)
     raise NotPosesError(
         "expected DeepLabCut's header rows (scorer, bodyparts, coords) or columns such as "
         f"nose_x and nose_y, found {top[:40].splitlines()[0].decode(errors='replace')!r}"
@@ -131,19 +147,29 @@ class Block:
         return self.line + row
 
 
-class Table:
-    """The rows under a header: points in ``columns``, and text in the columns of ``index``."""
+class Table(Document):
+    """The rows under a header: points in ``columns``, and an index in the columns of ``index``."""
 
     def __init__(self, path: Path, header: Header, columns: Columns, index: Sequence[int]) -> None:
         self._path, self._header, self._columns, self._index = path, header, columns, index
+        others = columns.other_titles([*zip_longest(*header.rows, fillvalue="")][: header.width])
+        self._titles = {at: title for at, title in others.items() if at not in index}
+        self._titles |= {INDEX: ""} if index else {}
+        self._row_index = RowIndex(columns.animals, self._titles)
+        self.streams = self._row_index.streams
+        self._indexed = columns.used[0] > 0 or any(map(role_of, self._titles.values()))
         self._separator = header.separator.encode()
         self._end = header.newline[-1:]
         self._keys = [str(column) for column in range(header.width)]
         self._decimal: str | None = None
         self._ragged = False
 
-    def read(self) -> Iterator[tuple[FloatArray, list[pl.Series]]]:
-        """Yield each block's cells of points as an array, and its index columns."""
+    def read(self) -> Iterator[Poses]:
+        blocks = ((self._columns.poses(cells), column) for cells, column in self.blocks())
+        return self._row_index.labelled(block for block in blocks if len(block[0]))
+
+    def blocks(self) -> Iterator[tuple[FloatArray, Column]]:
+        """Yield each block's cells of points as an array, and its other columns."""
         keys = [self._keys[column] for column in self._columns.used]
         for block in self._blocks():
             try:
@@ -155,23 +181,31 @@ class Table:
                 numbers = self._numbers(cells.select(keys), block)
             else:
                 numbers = cells.select(keys).to_numpy(order="c")
-            yield numbers, [self._plain(cells.to_series(column), block) for column in self._index]
+            yield numbers, partial(self._column, cells, block)
 
-    def rewrite(self, feed: Feed, target: Path) -> None:
-        """Copy the table to ``target`` with the rows of ``feed`` in place of its own."""
+    def _column(self, cells: pl.DataFrame, block: Block, at: int) -> NDArray[Any]:
+        places = self._index if at == INDEX else [at]
+        parts = [self._plain(cells.to_series(place), block) for place in places]
+        if len(parts) > 1:
+            return image_names([part.to_list() for part in parts])
+        is_name = role_of(self._titles[at]) in ("image", "track", "video")
+        values = None if is_name else _index_values(parts[0])
+        return np.array(parts[0].to_list(), np.str_) if values is None else values
+
+    def write(self, refined: RefinedRows, target: Path) -> None:
         keys = [self._keys[column] for column in self._columns.used]
         with written_whole(target) as draft, draft.open("wb") as file:
             file.write(self._header.text)
             for block in self._blocks():
                 cells = self._parse(block, {})
                 old = self._numbers(cells.select(keys), block)
-                new = self._columns.patched(old, feed)
+                new = self._columns.patched(old, refined)
                 changed = differs(old, new)
                 text = block.text
                 if changed.any():
                     text = self._joined(self._replaced(cells, keys, new, changed))
                 file.write(self._restored(text, block))
-            feed.finish()
+            refined.finish()
 
     @property
     def _writes_commas(self) -> bool:
@@ -233,7 +267,7 @@ class Table:
         for place, row in enumerate(text.split(self._end)[:-1]):
             found = row.count(self._separator) + 1
             # With no index, a row of empty cells is a frame with no animal.
-            is_frame = found == width and not self._index
+            is_frame = found == width and not self._indexed
             if not row.strip(self._separator + b'" \t\r\x1a') and not is_frame:
                 blanks[place] = row
                 continue
@@ -370,3 +404,25 @@ def _parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     text = text.str.replace_all(rf"[{group} \xa0\u202f']", "").zip_with(grouped, text)
     text = text.str.replace_many([group, decimal, "\u2212"], ["?", ".", "-"])
     return text.cast(pl.Float64, strict=False)
+
+
+def _index_values(cells: pl.Series) -> NDArray[Any] | None:
+    """Parse a column of numbers, or of clock times, that may have blanks; None for other text."""
+    numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if not whole(numbers.to_numpy()).all() or cells.str.contains(r"\d\D000$").any():
+        # Beside whole numbers, 1,234 and 1.234 can only be thousands.
+        plain = cells.str.contains(r"^\d{1,3}$")
+        grouped = cells.str.contains(r"^[1-9]\d{0,2}(\D\d{3})+$")
+        if plain.any() and (plain | grouped).all():
+            numbers = cells.str.replace_all(r"\D", "").cast(pl.Float64)
+    if not numbers.has_nulls():
+        return numbers.to_numpy()
+    blank = cells.str.to_lowercase().is_in(_MISSING)
+    if (numbers.is_not_null() | blank).all():
+        return numbers.to_numpy()
+    parts = cells.str.extract_groups(_CLOCK).struct.unnest().get_columns()
+    hours, minutes, seconds = (_parse_numbers(part.str.replace(",", "."), ".") for part in parts)
+    total = (hours.fill_null(0) * 60 + minutes) * 60 + seconds
+    if not (total.is_not_null() | blank).all():
+        return None
+    return np.rint(total.to_numpy() * 1e6).astype("timedelta64[us]")

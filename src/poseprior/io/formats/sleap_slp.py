@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, IntArray
 from poseprior.filenames import is_image
-from poseprior.io import hdf5
-from poseprior.io.document import FormatError, check_size
-from poseprior.io.feed import Feed, differs
-from poseprior.io.tracks import with_tracks
+from poseprior.io.document import Document, FormatError, RefinedRows, check_size, differs
+from poseprior.io.indexing import with_tracks
+from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
 _PREDICTED = 1
@@ -28,10 +27,8 @@ def matches(file: h5py.File) -> bool:
     return {"metadata", "videos_json"} <= set(file)
 
 
-class Slp:
+class Slp(Document):
     """A row for each instance, in the file's order."""
-
-    streams = False
 
     def __init__(self, path: Path, file: h5py.File) -> None:
         self._path = path
@@ -77,14 +74,14 @@ class Slp:
                 poses = replace(poses, frames=numbers)
         yield with_tracks(poses, [f"video {video + 1}" for video in videos], animals)
 
-    def write(self, feed: Feed, target: Path) -> None:
+    def write(self, refined: RefinedRows, target: Path) -> None:
         with hdf5.opened(self._path) as file:
             poses = self._poses(file)
         old = np.dstack([poses.xy, np.ones(poses.xy.shape[:2])])
         if poses.scores is not None:
             old[..., 2] = poses.scores
-        new = feed.patched(old, poses)
-        feed.finish()
+        new = refined.patched(old, poses)
+        refined.finish()
         with hdf5.copied(self._path, target) as file:
             changed = differs(old, new)
             if changed.any():

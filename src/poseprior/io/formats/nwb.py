@@ -8,11 +8,18 @@ import h5py
 import numpy as np
 
 from poseprior.arrays import BoolArray, FloatArray, IntArray
-from poseprior.io import hdf5
-from poseprior.io.columns import numbered
-from poseprior.io.document import FormatError, NotPosesError, check_size, three_dimensional
-from poseprior.io.feed import Feed, differs, points
-from poseprior.io.tracks import frames_at
+from poseprior.io.document import (
+    Document,
+    FormatError,
+    NotPosesError,
+    RefinedRows,
+    check_size,
+    differs,
+    points,
+    three_dimensional,
+)
+from poseprior.io.indexing import Clock, frame_period, numbered
+from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
 
@@ -36,10 +43,8 @@ def _kind(group: h5py.Group) -> str:
     return hdf5.attribute(group, "neurodata_type")
 
 
-class Nwb:
+class Nwb(Document):
     """A track for each 2D ``PoseEstimation``, one after another. 3D ones pass through."""
-
-    streams = False
 
     def __init__(self, path: Path, file: h5py.File) -> None:
         self._path = path
@@ -56,9 +61,11 @@ class Nwb:
         self._series: list[_Series] = []
         self._frames: list[IntArray] = []
         for series in containers.values():
-            frames, samples = _frames([_times(group) for group in series.values()])
+            samples = _sample_frames(series)
+            frames = np.unique(np.concatenate(list(samples.values())))
             start = sum(map(len, self._frames))
-            for (name, group), rows in zip(series.items(), samples, strict=True):
+            for name, own in samples.items():
+                group, rows = series[name], np.searchsorted(frames, own)
                 attributes = hdf5.dataset(group, "data").attrs
                 scale = float(attributes.get("conversion", 1)) or 1.0
                 offset = float(attributes.get("offset", 0))
@@ -77,10 +84,10 @@ class Nwb:
             track_names=self._track_names if len(lengths) > 1 else (),
         )
 
-    def write(self, feed: Feed, target: Path) -> None:
+    def write(self, refined: RefinedRows, target: Path) -> None:
         old = self._values()
-        new = feed.patched(old, points(old, scored=self._scored))
-        feed.finish()
+        new = refined.patched(old, points(old, scored=self._scored))
+        refined.finish()
         changed = differs(old, new)
         with hdf5.copied(self._path, target) as file:
             for series in self._series:
@@ -126,6 +133,11 @@ def _containers(file: h5py.File) -> dict[str, dict[str, h5py.Group]]:
         return containers
     if spatial:
         raise three_dimensional(f"the series {spatial!r} has x, y and z")
+    if any(_kind(group) == "PoseTraining" for group in hdf5.groups(file)):
+        raise NotPosesError(
+            "expected predictions, found only training labels, as which sleap-io saves a whole "
+            'project that has one human label: refine the .slp, or use nwb_format="predictions"'
+        )
     raise NotPosesError("expected a PoseEstimation (ndx-pose) in this NWB file, found none")
 
 
@@ -139,24 +151,53 @@ def _nodes(container: h5py.Group) -> list[str]:
     return hdf5.strings(container, "nodes")
 
 
-def _times(series: h5py.Group) -> FloatArray:
-    count = len(hdf5.dataset(series, "data"))
-    if hdf5.find(series, "timestamps") is None:
-        start = hdf5.dataset(series, "starting_time")
-        return float(start[()]) + np.arange(count) / (float(start.attrs["rate"]) or 1.0)
-    times = np.asarray(hdf5.dataset(series, "timestamps")[()], np.float64)
-    if times.shape != (count,):
-        raise FormatError(f"expected {count} timestamps in {series.name}, found {times.size}")
-    return times
-
-
-def _frames(times: list[FloatArray]) -> tuple[IntArray, list[IntArray]]:
-    """Return the frames that any series has, and which of them each series' samples are."""
-    if all(np.array_equal(each, times[0], equal_nan=True) for each in times):
-        return frames_at(times[0]), [np.arange(len(times[0]))] * len(times)
+def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
+    """Return the frame of each sample. A series at a slower rate than the rest is left out."""
+    stamped, starts, rates = {}, {}, {}
+    for name, group in series.items():
+        count = len(hdf5.dataset(group, "data"))
+        if hdf5.find(group, "timestamps") is None:
+            start = hdf5.dataset(group, "starting_time")
+            starts[name], rates[name] = float(start[()]), float(start.attrs["rate"]) or 1.0
+            continue
+        stamped[name] = np.asarray(hdf5.dataset(group, "timestamps")[()], np.float64)
+        if stamped[name].shape != (count,):
+            found = stamped[name].size
+            raise FormatError(f"expected {count} timestamps in {group.name}, found {found}")
+    times = list(stamped.values())
+    if not rates and all(np.array_equal(each, times[0], equal_nan=True) for each in times):
+        return dict.fromkeys(stamped, Clock().frames(times[0]))
     # SLEAP leaves a keypoint's missing samples out. Its times then differ only by rounding.
-    ticks = [np.round(each, 5) for each in times]
-    if any((np.diff(each) <= 0).any() or not np.isfinite(each).all() for each in ticks):
+    ticks = {name: np.round(each, 5) for name, each in stamped.items()}
+    if any((np.diff(each) <= 0).any() or not np.isfinite(each).all() for each in ticks.values()):
         raise FormatError("expected timestamps that increase, found others: export it again")
-    union = np.unique(np.concatenate(ticks))
-    return frames_at(union), [np.searchsorted(union, each) for each in ticks]
+    if not rates:
+        union = np.unique(np.concatenate(list(ticks.values())))
+        frames = Clock().frames(union)
+        return {name: frames[np.searchsorted(union, each)] for name, each in ticks.items()}
+
+    known = np.concatenate([*times, list(starts.values())])
+    rate = _true_rate(max(rates.values()), max(times, key=len, default=np.empty(0)), known)
+    origin = known.min() - round(known.min() * rate) / rate
+    samples = {name: np.rint((each - origin) * rate) for name, each in stamped.items()}
+    for name in (name for name in rates if rates[name] > rate - 1.01):
+        samples[name] = round((starts[name] - origin) * rate) + np.arange(len(series[name]["data"]))
+    return {name: each.astype(np.int64) for name, each in samples.items()}
+
+
+def _true_rate(stored: float, timestamps: FloatArray, known: FloatArray) -> float:
+    """Return the frame rate that puts the ``known`` times on frames: SLEAP rounds its own down."""
+    rates = [stored, (stored + 1) * 1000 / 1001, stored + 1] if stored.is_integer() else [stored]
+    if len(timestamps) > 1:
+        rates.insert(0, 1 / frame_period(timestamps)[0])
+
+    def misfit(frames: FloatArray) -> float:
+        return round(float(np.abs(frames - np.rint(frames)).max()), 2)
+
+    rates = [r for r in rates if r > stored - 0.01 and misfit((known - known.min()) * r) < 0.25]
+    if not rates:
+        raise FormatError(
+            f"expected keypoints sampled in the same frames, found times that do not fit their "
+            f"rate of {stored:g} a second: refine the file that this was exported from"
+        )
+    return min(rates, key=lambda rate: misfit(known * rate))

@@ -9,9 +9,18 @@ import h5py
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.io import hdf5
-from poseprior.io.document import FormatError, check_size, three_dimensional
-from poseprior.io.feed import Feed, differs, points, with_labels_locked
+from poseprior.io.document import (
+    Document,
+    FormatError,
+    RefinedRows,
+    check_size,
+    differs,
+    points,
+    three_dimensional,
+    with_labels_locked,
+)
+from poseprior.io.indexing import are_slots, untracked
+from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
 MAX_TRACKS = 100_000
@@ -27,13 +36,11 @@ def matches(file: h5py.File) -> bool:
     return {"tracks", "node_names"} <= set(file)
 
 
-class Analysis:
+class Analysis(Document):
     """A row for each track in each frame where it has a point, frame by frame.
 
     A file can have thousands of short tracks, so the array is read a few tracks at a time.
     """
-
-    streams = False
 
     def __init__(self, path: Path, file: h5py.File) -> None:
         self._path = path
@@ -59,18 +66,23 @@ class Analysis:
         self._step = max(min(together, _SLAB_POINTS // (sizes["frame"] * sizes["node"])), 1)
         self._track_names = tuple(hdf5.strings(file, "track_names"))
         self._scored = hdf5.find(file, "point_scores") is not None
+        self._from_tracker = "sleap_io_version" not in file.attrs or (
+            hdf5.find(file, "tracking_scores") is not None
+            and np.nan_to_num(hdf5.dataset(file, "tracking_scores")[()]).any()
+        )
 
     def read(self) -> Iterator[Poses]:
         values, frames, tracks = self._rows()
         if self._count > 1 and not self._track_names:
             tracks = np.full_like(tracks, -1)
         poses = replace(self._poses(values), frames=frames, tracks=tracks)
-        yield replace(poses, names=self._names, track_names=self._track_names)
+        poses = replace(poses, names=self._names, track_names=self._track_names)
+        yield untracked(poses) if not self._from_tracker and are_slots(poses) else poses
 
-    def write(self, feed: Feed, target: Path) -> None:
+    def write(self, refined: RefinedRows, target: Path) -> None:
         old, frames, tracks = self._rows()
-        new = feed.patched(old, self._poses(old))
-        feed.finish()
+        new = refined.patched(old, self._poses(old))
+        refined.finish()
         changed = differs(old, new).any(axis=(1, 2))
         with hdf5.copied(self._path, target) as file:
             for start in np.unique(tracks[changed] // self._step * self._step).tolist():

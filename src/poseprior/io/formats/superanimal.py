@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from poseprior.io.columns import image_names
-from poseprior.io.document import FormatError, check_size
-from poseprior.io.feed import Feed, points
+from poseprior.io.document import Document, FormatError, RefinedRows, check_size, points
+from poseprior.io.indexing import image_names, with_tracks
 from poseprior.io.json_text import JsonText, boxes
-from poseprior.io.tracks import with_tracks
 from poseprior.poses import Poses
 
 _SCHEMES = {39: "superanimal-quadruped"}  # no other SuperAnimal model has as many points
@@ -30,13 +28,11 @@ def matches(text: JsonText) -> bool:
     return any(text.is_array(entry["bodyparts"]) for entry in entries)
 
 
-class SuperAnimal:
+class SuperAnimal(Document):
     """A row for each detection, and one for a frame that holds only padding.
 
     Detections are ranked by score, so a place in the list is no identity.
     """
-
-    streams = False
 
     def __init__(self, text: JsonText) -> None:
         self._text = text
@@ -85,10 +81,10 @@ class SuperAnimal:
             blank = [""] * len(poses)
             yield with_tracks(replace(poses, frames=np.array(keys)), blank, blank)
 
-    def write(self, feed: Feed, target: Path) -> None:
+    def write(self, refined: RefinedRows, target: Path) -> None:
         new, old = self._values.copy(), self._values[self._rows]
-        new[self._rows] = feed.patched(old, points(old, scored=True), gone=-1)
-        feed.finish()
+        new[self._rows] = refined.patched(old, points(old, scored=True), gone=-1)
+        refined.finish()
         ends = np.cumsum([values.size for _, values in self._groups])
         for (group, values), part in zip(self._groups, np.split(new.ravel(), ends), strict=False):
             self._text.patch(group, values, part)

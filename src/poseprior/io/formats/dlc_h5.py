@@ -1,7 +1,11 @@
-"""A pandas data frame in HDF5, in the table or the fixed layout, without pandas or PyTables."""
+"""DeepLabCut h5: a pandas data frame under any key, read without pandas or PyTables."""
 
-from collections.abc import Sequence
+import pickletools
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -9,12 +13,77 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray
-from poseprior.io import hdf5
-from poseprior.io.columns import image_names
-from poseprior.io.document import MAX_COLUMNS, FormatError
-from poseprior.io.plain_pickle import plain_data
+from poseprior.io.columns import Columns, find_columns, labelled_headings
+from poseprior.io.document import (
+    MAX_COLUMNS,
+    Document,
+    FormatError,
+    NotPosesError,
+    RefinedRows,
+    check_size,
+    differs,
+)
+from poseprior.io.indexing import INDEX, Column, RowIndex, image_names
+from poseprior.io.patching import hdf5
+from poseprior.poses import Poses
+
+BLOCK_CELLS = 1 << 20
+
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+_LITERALS = ("INT", "LONG", "FLOAT", "STRING", "UNICODE", "GLOBAL")
 
 Label = tuple[str, ...]
+
+
+class DlcH5(Document):
+    """The file's one data frame of poses; with ``spatial``, of 3D poses."""
+
+    def __init__(self, path: Path, file: h5py.File, *, spatial: bool = False) -> None:
+        found: list[tuple[_Frame, Columns]] = []
+        for frame in map(_Frame, filter(_is_frame, hdf5.groups(file))):
+            with suppress(NotPosesError):
+                headings = labelled_headings(frame.labels, frame.levels)
+                found.append((frame, find_columns(headings, spatial=spatial)))
+        if not found:
+            raise NotPosesError(
+                "expected poses from DeepLabCut, SLEAP or NWB (ndx-pose), found other HDF5 data"
+            )
+        if len(found) > 1:
+            keys = ", ".join(frame.key for frame, _ in found[:5])
+            raise FormatError(
+                f"expected one table of poses, found several ({keys}): save each in its own file"
+            )
+        self._path = path
+        self._frame, self.columns = found[0]
+        if not self._frame.rows:
+            raise FormatError("expected rows of poses, found an empty table")
+        check_size(self._frame.rows * max(len(self.columns.animals), 1), len(self.columns.names))
+        titles = self.columns.other_titles(self._frame.labels) | {INDEX: self._frame.index_name}
+        self._row_index = RowIndex(self.columns.animals, titles)
+        self.streams = self._row_index.streams
+
+    def blocks(self) -> Iterator[tuple[slice, FloatArray, Column]]:
+        """Yield consecutive rows with their cells of points, and their other columns."""
+        frame, step = self._frame, BLOCK_CELLS // len(self._frame.labels) + 1
+        with hdf5.opened(self._path) as file:
+            group = file[frame.key]
+            for start in range(0, frame.rows, step):
+                rows = slice(start, min(start + step, frame.rows))
+                cells = frame.read(group, rows, self.columns.used)
+                yield rows, cells, partial(frame.column, group, rows)
+
+    def read(self) -> Iterator[Poses]:
+        blocks = ((self.columns.poses(cells), column) for _, cells, column in self.blocks())
+        with hdf5.damage_reported():
+            yield from self._row_index.labelled(blocks)
+
+    def write(self, refined: RefinedRows, target: Path) -> None:
+        with hdf5.copied(self._path, target) as file:
+            for rows, old, _ in self.blocks():
+                new = self.columns.patched(old, refined)
+                if differs(old, new).any():
+                    self._frame.write(file[self._frame.key], rows, self.columns.used, new)
+            refined.finish()
 
 
 @dataclass(frozen=True)
@@ -27,12 +96,12 @@ class _Block:
     numeric: bool
 
 
-def is_frame(group: h5py.Group) -> bool:
+def _is_frame(group: h5py.Group) -> bool:
     """Say whether pandas stored a data frame in ``group``."""
     return hdf5.attribute(group, "pandas_type") in ("frame", "frame_table")
 
 
-class Frame:
+class _Frame:
     """The structure of a stored data frame. Its methods take the group from any copy of the file.
 
     Attributes:
@@ -40,6 +109,7 @@ class Frame:
         rows: The number of rows.
         labels: Each column's label at every level, in order.
         levels: The names of those levels.
+        index_name: Empty where the index has none.
     """
 
     def __init__(self, group: h5py.Group) -> None:
@@ -48,15 +118,27 @@ class Frame:
         if self._table:
             self.rows = len(hdf5.dataset(group, "table"))
             self.labels, self.levels, self._blocks = _table_layout(group)
+            about = _entry(_unpickled(group, "info"), "index")
+            self.index_name = hdf5.text(_entry(about, "index_name"))
         else:
             self.labels, self.levels, self._blocks = _fixed_layout(group)
             multiple = hdf5.attribute(group, "axis1_variety") == "multi"
             index = hdf5.dataset(group, "axis1_label0" if multiple else "axis1")
             # pandas stores a placeholder of one element for an empty axis.
             self.rows = 0 if "value_type" in index.attrs else len(index)
+            self.index_name = hdf5.attribute(index, "name")
 
-    def index(self, group: h5py.Group, rows: slice) -> NDArray[Any] | None:
-        """Return the frame numbers or image names of ``rows``; None if they are times."""
+    def column(self, group: h5py.Group, rows: slice, at: int) -> NDArray[Any]:
+        """Return ``rows`` of the index or of a column. A pickled column is blank."""
+        if at == INDEX:
+            return self._index(group, rows)
+        block = next(block for block in self._blocks if self.labels[at] in block.labels)
+        if not (block.numeric or block.field):
+            return np.full(rows.stop - rows.start, "")
+        values = _values(group, block, rows)[:, block.labels.index(self.labels[at])]
+        return values if block.numeric else np.array(_words(values))
+
+    def _index(self, group: h5py.Group, rows: slice) -> NDArray[Any]:
         if self._table:
             table = hdf5.dataset(group, "table")
             kind, values = hdf5.attribute(table, "index_kind"), table[rows, "index"]
@@ -67,7 +149,9 @@ class Frame:
             kind, values = hdf5.attribute(axis, "kind"), axis[rows]
         if kind in ("integer", "float"):
             return np.asarray(values)
-        return image_names([_words(values)]) if kind in ("string", "object") else None
+        if kind in ("string", "object"):
+            return np.array(_words(values))
+        return np.asarray(values).astype("timedelta64[ns]")  # Only the steps' ratios matter.
 
     def read(self, group: h5py.Group, rows: slice, columns: Sequence[int]) -> FloatArray:
         """Return the cells of ``rows`` in the columns at these positions."""
@@ -196,3 +280,54 @@ def _pickled(expected: str) -> FormatError:
         f"expected {expected}, found text or pickled objects, which could run code if opened: "
         "use the file's csv twin, or have its maker save it with plain types"
     )
+
+
+def plain_data(pickle: bytes) -> Any:
+    """Return what a pickle of protocol 0, which PyTables writes, describes.
+
+    Tuples become lists, and a dictionary a list of its keys and values in turn, so that nothing
+    is hashed. Objects of any class become None. A malformed pickle raises ``ValueError``,
+    ``IndexError``, ``KeyError`` or ``AttributeError``.
+    """
+    stack: list[Any] = []
+    marks: list[int] = []
+    memo: dict[Any, Any] = {}
+    for opcode, argument, _ in pickletools.genops(pickle):
+        match opcode.name:
+            case name if name in _LITERALS:
+                stack.append(argument)
+            case name if name in _CONSTANTS:
+                stack.append(_CONSTANTS[name])
+            case "MARK":
+                marks.append(len(stack))
+            case "LIST" | "TUPLE" | "DICT":
+                start = marks.pop()
+                stack[start:] = [stack[start:]]
+            case "APPEND":
+                stack[-2].append(stack.pop())
+            case "SETITEM":
+                stack[-3].extend([stack.pop(-2), stack.pop()])
+            case "PUT":
+                memo[argument] = stack[-1]
+            case "GET":
+                stack.append(memo[argument])
+            case "REDUCE":
+                stack[-2:] = [_numpy_string(*stack[-2:])]
+            case "BUILD":
+                stack.pop()
+            case "STOP":
+                break
+            case name:
+                raise ValueError(f"a pickled attribute uses {name}, which is not plain data")
+    return stack.pop()
+
+
+def _numpy_string(function: Any, arguments: Any) -> str | None:
+    """Read the two calls by which a NumPy string is pickled, as a column's name may be."""
+    if not isinstance(function, str) or not isinstance(arguments, list) or len(arguments) != 2:
+        return None
+    if function == "_codecs encode" and isinstance(arguments[0], str):
+        return arguments[0]
+    if function.endswith("multiarray scalar") and isinstance(arguments[1], str):
+        return arguments[1][:4000].encode("latin-1").decode("utf-32-le", errors="replace")
+    return None
