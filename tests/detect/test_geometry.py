@@ -6,12 +6,9 @@ import torch
 from PIL import Image
 from toy_animals import NAMES, box_of, picture_of, random_pose
 
-from poseprior.detect import heatmaps
-from poseprior.detect.augmentation import augmented
-from poseprior.detect.crops import Patch, boxes_around, carried, crop_size, view_of
-from poseprior.detect.examples import Example
-from poseprior.detect.mirroring import counterparts
-from poseprior.detect.network import Output
+from poseprior.detect.crops import Patch, boxes_around, crop_size, transformed, view_of
+from poseprior.detect.examples import Example, augmented, counterparts
+from poseprior.detect.network import Heatmaps, decode, heatmap_loss
 from poseprior.schemes import resolve
 
 
@@ -22,12 +19,12 @@ def bells(xy, rows=32, columns=48):
 
 
 def output(places, visible=9.0):
-    return Output(places, torch.full(places.shape[:2], visible))
+    return Heatmaps(places, torch.full(places.shape[:2], visible))
 
 
 def test_the_decoder_finds_points_between_cells():
     xy = np.random.default_rng(0).uniform(14, 114, (5, 3, 2))
-    points, scores = heatmaps.decode(output(bells(xy)))
+    points, scores = decode(output(bells(xy)))
     assert np.abs(points.numpy() - xy).max() < 0.02
     assert scores.min() > 0.9
 
@@ -35,25 +32,25 @@ def test_the_decoder_finds_points_between_cells():
 def test_of_two_candidates_the_likelier_wins_and_scores_its_share():
     first, second = np.array([[[50.3, 60.7]]]), np.array([[[81.0, 66.0]]])
     places = torch.logaddexp(bells(first) + np.log(0.6), bells(second) + np.log(0.4))
-    points, scores = heatmaps.decode(output(places))
+    points, scores = decode(output(places))
     assert np.abs(points.numpy() - first).max() < 0.05
     assert scores.item() == pytest.approx(0.6, abs=0.05)
 
 
 def test_a_hidden_or_aimless_point_scores_low():
-    assert heatmaps.decode(output(bells(np.full((1, 1, 2), 50.0)), visible=-4.0))[1] < 0.02
-    assert heatmaps.decode(output(torch.zeros(1, 1, 32, 48)))[1] < 0.02
+    assert decode(output(bells(np.full((1, 1, 2), 50.0)), visible=-4.0))[1] < 0.02
+    assert decode(output(torch.zeros(1, 1, 32, 48)))[1] < 0.02
 
 
 def test_the_loss_is_least_at_the_label_and_leaves_unlabelled_heatmaps_free():
     xy = np.array([[[50.3, 60.7], [np.nan, np.nan], [-3.0, 20.0]]])
     labels = torch.tensor(xy, dtype=torch.float32)
     places = bells(np.nan_to_num(xy)).requires_grad_()
-    least = heatmaps.loss(output(places), labels)
+    least = heatmap_loss(output(places), labels)
     least.backward()
     assert not places.grad[0, 1:].any()
     for shift in (0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5):
-        assert heatmaps.loss(output(bells(np.nan_to_num(xy) + shift)), labels) > least
+        assert heatmap_loss(output(bells(np.nan_to_num(xy) + shift)), labels) > least
 
 
 @pytest.mark.parametrize("box", [(100, 50, 900, 500), (380, 280, 60, 90), (-200, -90, 700, 500)])
@@ -66,7 +63,7 @@ def test_a_place_in_a_crop_maps_back_to_the_same_place_in_the_picture(box):
     crop = Patch.of(picture, box, (192, 128)).crop(view, (192, 128))
     red = crop[..., 0] * (crop[..., 1] == 0)
     centre = [np.average(axis + 0.5, weights=red) for axis in np.mgrid[:128, :192][::-1]]
-    assert np.abs(carried(np.array([centre]), view) - spot).max() < 0.1 * view[0, 0]
+    assert np.abs(transformed(np.array([centre]), view) - spot).max() < 0.1 * view[0, 0]
 
 
 def test_a_box_outside_the_picture_gives_a_blank_crop():

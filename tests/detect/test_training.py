@@ -161,7 +161,7 @@ def test_pretrained_weights_are_used_and_the_early_ones_kept(toys, tmp_path):
     ("recipe", "message"),
     [
         ({"backbone": "vgg"}, "use resnet, "),
-        ({"steps": 0}, "--steps must be at least 1"),
+        ({"steps": 0}, r"--steps \(steps= in Python\) must be at least 1"),
         ({"learning_rate": float("nan")}, "--learning-rate"),
         ({"hold_out": 1}, "--hold-out"),
         ({"scheme": "atrw"}, "labels.json"),

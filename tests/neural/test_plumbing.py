@@ -3,9 +3,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from poseprior.errors import PosepriorError  # noqa: E402
-from poseprior.neural.checkpoint import Checkpoint  # noqa: E402
-from poseprior.neural.runtime import choose_device, seeded  # noqa: E402
-from poseprior.neural.storage import TensorFormat  # noqa: E402
+from poseprior.neural.runtime import (  # noqa: E402
+    TensorFormat,
+    choose_device,
+    seeded,
+)
+from poseprior.neural.training import Checkpoint  # noqa: E402
 
 TOY = TensorFormat("toy", 2, "make one")
 

@@ -14,8 +14,7 @@ from poseprior.evaluate.corruptions import add_noise  # noqa: E402
 from poseprior.poses import body_size  # noqa: E402
 from poseprior.prior.dictionary import rig_atoms  # noqa: E402
 from poseprior.refine.network import training  # noqa: E402
-from poseprior.refine.network.architecture import PoseNetwork  # noqa: E402
-from poseprior.refine.network.model import load_model  # noqa: E402
+from poseprior.refine.network.model import PoseNetwork, load_model  # noqa: E402
 from poseprior.schemes import resolve  # noqa: E402
 
 BODY = resolve(None, 15, "atrw").bodies[0]

@@ -5,8 +5,7 @@ from poseprior.errors import needs_extra
 with needs_extra("detect", "A detector"):
     from poseprior.detect.detection import Detection, check_output, detect
     from poseprior.detect.model import Detector, load_detector
-    from poseprior.detect.recipe import Recipe
-    from poseprior.detect.training import train_detector
+    from poseprior.detect.training import Recipe, train_detector
 
 __all__ = [
     "Detection",

@@ -11,12 +11,92 @@ from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
-from poseprior.detect import hourglass
 from poseprior.errors import PosepriorError
+from poseprior.wording import option
+
+_WIDTH = 128  # of the hourglass
+_STACKS = 2
+_SCALES = 4  # strides 4, 8, 16 and 32
 
 # These layers see only edges and textures, and keep their pretrained weights.
 _EARLY = ("conv1", "bn1", "conv2", "bn2", "layer1")
+
+
+def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    """Return a convolution with batch normalisation."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
+    )
+
+
+def activated(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    """Return a convolution with batch normalisation and a rectifier."""
+    return convolution(inputs, outputs, size, stride).append(nn.ReLU(inplace=True))
+
+
+def merged(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add a coarse feature map to a fine one."""
+    return fine + functional.interpolate(coarse, size=fine.shape[2:])
+
+
+class _Residual(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        narrow = _WIDTH // 2
+        self.branch = nn.Sequential(
+            activated(_WIDTH, narrow, 1),
+            activated(narrow, narrow, 3),
+            convolution(narrow, _WIDTH, 1),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.branch(features))
+
+
+class _Hourglass(nn.Module):
+    """Pool down to the coarsest scale, then climb back, adding what was seen at each scale."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down, self.across, self.up = (
+            nn.ModuleList(_Residual() for _ in range(count))
+            for count in (_SCALES - 1, _SCALES, _SCALES - 1)
+        )
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        descent = [features]
+        for block in self.down:
+            descent.append(block(functional.max_pool2d(descent[-1], 2)))
+        *skips, bottom = (block(each) for block, each in zip(self.across, descent, strict=True))
+        ascent = [bottom]
+        for block, skip in zip(self.up, reversed(skips), strict=True):
+            ascent.append(merged(skip, block(ascent[-1])))
+        return ascent[::-1]
+
+
+class _StackedHourglass(nn.Module):
+    """Newell, Yang and Deng's (ECCV 2016), which timm lacks. Every stack's maps come out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(
+            activated(3, _WIDTH // 4, 7, stride=2),
+            activated(_WIDTH // 4, _WIDTH, 3, stride=2),
+            _Residual(),
+            _Residual(),
+        )
+        self.stacks = nn.ModuleList(_Hourglass() for _ in range(_STACKS))
+        self.links = nn.ModuleList(convolution(_WIDTH, _WIDTH, 1) for _ in range(_STACKS - 1))
+
+    def forward(self, crops: Tensor) -> list[list[Tensor]]:
+        features = self.stem(crops)
+        pyramids = [self.stacks[0](features)]
+        for link, stack in zip(self.links, list(self.stacks)[1:], strict=True):
+            features = features + link(pyramids[-1][0])
+            pyramids.append(stack(features))
+        return pyramids
 
 
 class _ResNet(nn.Module):
@@ -72,9 +152,7 @@ BACKBONES = {
     "resnet": _from_timm(_ResNet, "resnet18.a1_in1k", (128, 256, 512), 6e-3),
     "resnet50": _from_timm(_ResNet, "resnet50.a1_in1k", (512, 1024, 2048), 4e-3),
     "hrnet": _from_timm(_HRNet, "hrnet_w18.ms_aug_in1k", (18, 36, 72, 144), 2e-3),
-    "hourglass": Backbone(
-        hourglass.StackedHourglass, (hourglass.WIDTH,) * hourglass.SCALES, 3e-3, hourglass.STACKS
-    ),
+    "hourglass": Backbone(_StackedHourglass, (_WIDTH,) * _SCALES, 3e-3, _STACKS),
 }
 
 
@@ -90,7 +168,9 @@ def load_pretrained(module: nn.Module, backbone: Backbone, file: Path | None) ->
     name = backbone.pretrained
     if name is None:
         if file:
-            raise PosepriorError("this backbone has no pretrained weights: leave out --weights")
+            raise PosepriorError(
+                f"{file}: this backbone takes no pretrained weights: leave them out"
+            )
         return
     net = module.get_submodule("timm")
     file = file or _download(name)
@@ -114,6 +194,6 @@ def _download(name: str) -> Path:
     except Exception as error:
         raise PosepriorError(
             f"cannot download the pretrained weights timm/{name} from Hugging Face "
-            f"({type(error).__name__}): pass --no-pretrained to train without them, "
-            "or --weights with a copy of their model.safetensors"
+            f"({type(error).__name__}): train without them, with --no-pretrained "
+            f"(pretrained=False in Python), or set {option('weights')} to their model.safetensors"
         ) from error

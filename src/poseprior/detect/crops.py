@@ -50,7 +50,7 @@ def is_small(box: FloatArray, within: FloatArray, size: Size) -> bool:
     return bool((box[2:] / size).max() < _FILLING * (within[2:] / size).max())
 
 
-def carried(xy: FloatArray, matrix: FloatArray) -> FloatArray:
+def transformed(xy: FloatArray, matrix: FloatArray) -> FloatArray:
     """Apply matrices (..., 3, 3) to points (..., keypoints, 2)."""
     return np.asarray(xy @ matrix[..., :2, :2].swapaxes(-1, -2) + matrix[..., None, :2, 2])
 
@@ -102,3 +102,22 @@ class Patch:
                 size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=_OUTSIDE
             )
         )
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How the labelled animals sat in their crops, so that new ones can be framed alike.
+
+    Attributes:
+        size: The crops' width and height.
+        padding: How far boxes reached beyond the points, as a share of the pose's size.
+        least: The smallest size to assume of a pose, as a share of the frame's longer side.
+    """
+
+    size: Size
+    padding: float
+    least: float
+
+    def boxes(self, xy: FloatArray, picture: Image.Image) -> FloatArray:
+        """Return the box that each pose (..., keypoints, 2) in ``picture`` would have had."""
+        return boxes_around(xy, self.padding, self.least * max(picture.size))

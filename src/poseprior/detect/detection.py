@@ -12,19 +12,26 @@ from PIL import Image
 
 from poseprior import io, media, progress
 from poseprior.arrays import FloatArray
-from poseprior.detect import search
-from poseprior.detect.boxes import Place, Places, read_places
-from poseprior.detect.model import BATCH, Detector
-from poseprior.detect.sources import ImageId, Source, labelled_files, numbered_files
+from poseprior.detect.model import BATCH, Detector, in_boxes, in_frames
+from poseprior.detect.sources import (
+    ImageId,
+    ListedImage,
+    Region,
+    Regions,
+    labelled_files,
+    numbered_files,
+    read_regions,
+)
 from poseprior.errors import PosepriorError
 from poseprior.filenames import is_image
 from poseprior.io import guard
 from poseprior.io.images import ImageFolder
 from poseprior.poses import Poses
+from poseprior.wording import option
 
 _UNSURE = 0.2  # a median score under this suggests pictures unlike those of the training
 
-Sighting = tuple[ImageId, Image.Image, Place]
+Sighting = tuple[ImageId, Image.Image, Region]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,33 +88,37 @@ def detect(
     """
     source = Path(source)
     box_file, label_file = (None if path is None else Path(path) for path in (boxes, labels))
-    places = None if box_file is None else read_places(box_file)
+    regions = None if box_file is None else read_regions(box_file)
     if not _is_video(source):
-        found = _in_images(source, detector, places, box_file, label_file)
+        found = _in_images(source, detector, regions, box_file, label_file)
     elif label_file:
-        raise PosepriorError(f"{source}: a video's frames have numbers: leave out --labels")
+        raise PosepriorError(f"{source}: a video's frames have numbers: leave out the labels")
     else:
-        found = _in_video(source, detector, places)
+        found = _in_video(source, detector, regions)
     if box_file and not found.poses.present.any():
         raise PosepriorError(
             f"{box_file}: expected boxes for the image ids or frame numbers of {source}, "
-            f"found ids such as {next(iter(places or {}))!r}"
+            f"found ids such as {next(iter(regions or {}))!r}"
         )
     scores = found.poses.scores
     if scores is not None and scores.size and np.median(scores) < _UNSURE:
         note = (
             "Most scores are low: these pictures may be unlike those that the detector learnt from."
-            + ("" if box_file else " If the animals are small in them, pass --boxes.")
+            + ("" if box_file else f" If the animals are small, give {option('boxes')}.")
         )
         return replace(found, notes=(*found.notes, note))
     return found
 
 
 def _in_images(
-    source: Path, detector: Detector, places: Places | None, boxes: Path | None, labels: Path | None
+    source: Path,
+    detector: Detector,
+    regions: Regions | None,
+    boxes: Path | None,
+    labels: Path | None,
 ) -> Detection:
-    sources, notes = _sources(source, places, boxes, labels)
-    wanted = None if places is None else {str(key): each for key, each in places.items()}
+    sources, notes = _sources(source, regions, boxes, labels)
+    wanted = None if regions is None else {str(key): each for key, each in regions.items()}
     sources = {key: each for key, each in sources.items() if wanted is None or str(key) in wanted}
     skipped: list[str] = []
 
@@ -119,11 +130,11 @@ def _in_images(
                 except PosepriorError as error:
                     skipped.append(str(error))
                 else:
-                    for place in [Place()] if wanted is None else wanted[str(key)]:
-                        yield key, picture, place
+                    for region in [Region()] if wanted is None else wanted[str(key)]:
+                        yield key, picture, region
                 advance(1)
 
-    poses = _poses(detector, sightings(), boxed=places is not None)
+    poses = _poses(detector, sightings(), boxed=regions is not None)
     if skipped and len(skipped) == len(sources):
         raise PosepriorError(f"no image could be read, such as {skipped[0]}")
     seen = np.asarray(poses.present.any(axis=1))
@@ -133,16 +144,16 @@ def _in_images(
 
 
 def _sources(
-    source: Path, places: Places | None, boxes: Path | None, labels: Path | None
-) -> tuple[Mapping[ImageId, Source], list[str]]:
+    source: Path, regions: Regions | None, boxes: Path | None, labels: Path | None
+) -> tuple[Mapping[ImageId, ListedImage], list[str]]:
     """Return the images to read by id, and what to tell the user of how they were chosen."""
     folder = ImageFolder(source) if source.is_dir() else None
     files = folder.files if folder else [source]
     ids: Sequence[ImageId] = []
     if labels:
         ids = list(io.image_names(labels)) or _image_ids(labels)
-    elif boxes and places and (io.image_names(boxes) or isinstance(next(iter(places)), str)):
-        ids = list(places)
+    elif boxes and regions and (io.image_names(boxes) or isinstance(next(iter(regions)), str)):
+        ids = list(regions)
     if not ids:
         numbered, by_name = numbered_files(files)
         order = "Image ids count from 0 in the sorted order of the file names."
@@ -164,7 +175,7 @@ def _image_ids(labels: Path) -> list[ImageId]:
     return list(dict.fromkeys(images.tolist()))
 
 
-def _in_video(source: Path, detector: Detector, places: Places | None) -> Detection:
+def _in_video(source: Path, detector: Detector, regions: Regions | None) -> Detection:
     video = media.open_video(source)
     count = 0
     skipped = []
@@ -174,15 +185,15 @@ def _in_video(source: Path, detector: Detector, places: Places | None) -> Detect
         with progress.task("Detecting", video.length) as advance:
             try:
                 for frame in video.frames():
-                    here = [Place()] if places is None else places.get(count, [])
+                    here = [Region()] if regions is None else regions.get(count, [])
                     picture = Image.fromarray(frame) if here else None
-                    yield from ((count, picture, place) for place in here if picture)
+                    yield from ((count, picture, region) for region in here if picture)
                     count += 1
                     advance(1)
             except PosepriorError as error:
                 skipped.append(f"frame {count:,} and those after it in {error}")
 
-    poses = _poses(detector, sightings(), boxed=places is not None)
+    poses = _poses(detector, sightings(), boxed=regions is not None)
     notes = []
     if count < (video.length or 0):
         notes.append(f"The video's header states {video.length:,} frames: it may be cut short.")
@@ -194,16 +205,16 @@ def _poses(detector: Detector, sightings: Iterator[Sighting], *, boxed: bool) ->
     keys: list[ImageId] = []
     tracks: list[str | None] = []
     boxes: list[FloatArray] = []
-    answers = [search.in_boxes(detector, [], [])]
+    answers = [in_boxes(detector, [], [])]
     while batch := list(islice(sightings, BATCH)):
-        ids, pictures, places = zip(*batch, strict=True)
+        ids, pictures, regions = zip(*batch, strict=True)
         keys += ids
-        tracks += [place.track for place in places]
+        tracks += [region.track for region in regions]
         if boxed:
-            boxes += _boxes(detector, pictures, places)
-            answers.append(search.in_boxes(detector, pictures, boxes[-len(batch) :]))
+            boxes += _boxes(detector, pictures, regions)
+            answers.append(in_boxes(detector, pictures, boxes[-len(batch) :]))
         else:
-            answers.append(search.in_frames(detector, pictures))
+            answers.append(in_frames(detector, pictures))
     xy, scores = (np.concatenate(parts) for parts in zip(*answers, strict=True))
     numbers = {name: i for i, name in enumerate(dict.fromkeys(filter(None, tracks)))}
     return Poses(
@@ -218,11 +229,11 @@ def _poses(detector: Detector, sightings: Iterator[Sighting], *, boxed: bool) ->
 
 
 def _boxes(
-    detector: Detector, pictures: Iterable[Image.Image], places: Iterable[Place]
+    detector: Detector, pictures: Iterable[Image.Image], regions: Iterable[Region]
 ) -> list[FloatArray]:
     return [
-        np.asarray(place.box) if place.xy is None else detector.framing.boxes(place.xy, picture)
-        for picture, place in zip(pictures, places, strict=True)
+        np.asarray(region.box) if region.xy is None else detector.framing.boxes(region.xy, picture)
+        for picture, region in zip(pictures, regions, strict=True)
     ]
 
 

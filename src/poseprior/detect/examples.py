@@ -1,24 +1,43 @@
-"""Labels and their images, as examples to train on."""
+"""What a detector learns from: labelled animals, cut out of their images and seen at random."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from poseprior import media, progress
-from poseprior.arrays import FloatArray
-from poseprior.detect.crops import Patch, Size, boxes_around, crop_size, is_small, whole
+from poseprior.arrays import Float32Array, FloatArray
+from poseprior.detect.crops import (
+    Framing,
+    Patch,
+    Size,
+    boxes_around,
+    crop_size,
+    is_small,
+    transformed,
+    view_of,
+    whole,
+)
 from poseprior.detect.sources import labelled_files
 from poseprior.errors import PosepriorError
 from poseprior.io.images import ImageFolder, fits
+from poseprior.media import Picture
 from poseprior.poses import Poses, body_size
+from poseprior.schemes import Skeleton
 
 _PADDING = 0.15  # around points with no box, as a share of their extent
 _LEAST = 0.6  # such a pose counts as at least this share of the median pose's size
 _SHORTEST = 32.0  # pixels, for labels of a single point
 _CONTEXT = 1.6  # how much wider than a plain crop an augmented one can be
+
+_ZOOM, _SQUEEZE = 0.2, 0.07  # logarithms of the largest change in size, and along one axis
+_SHIFT = 0.07  # of the crop
+_ASTRAY = 0.02  # the share of crops that look beside the animal, to learn what absence is like
+_COVERED = 0.3  # the share of crops with a part painted over
+_GAIN, _TINT, _LIGHT = 0.25, 0.06, 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,42 +61,13 @@ class Example:
     distant: bool = False
 
 
-@dataclass(frozen=True)
-class Framing:
-    """How the labelled animals sat in their crops, so that new ones can be framed alike.
+def read_examples(
+    labels: Poses, folder: Path, side: int
+) -> tuple[list[Example], Framing, list[str]]:
+    """Cut out the animals in ``labels``, which all have points, for crops of ``side`` squared.
 
-    Attributes:
-        size: The crops' width and height.
-        padding: How far boxes reached beyond the points, as a share of the pose's size.
-        least: The smallest size to assume of a pose, as a share of the frame's longer side.
+    Also return how they are cropped, and why each image that is left out could not be used.
     """
-
-    size: Size
-    padding: float
-    least: float
-
-    def boxes(self, xy: FloatArray, picture: Image.Image) -> FloatArray:
-        """Return the box that each pose (..., keypoints, 2) in ``picture`` would have had."""
-        return boxes_around(xy, self.padding, self.least * max(picture.size))
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """All that could be read.
-
-    Attributes:
-        items: The examples.
-        framing: How they are cropped.
-        skipped: Why each image that is left out could not be used.
-    """
-
-    items: list[Example]
-    framing: Framing
-    skipped: list[str]
-
-
-def read_examples(labels: Poses, folder: Path, side: int) -> Examples:
-    """Cut out the animals in ``labels``, which all have points, for crops of ``side`` squared."""
     boxes, padding, least = _boxes(labels)
     size = crop_size(side, float(np.median(boxes[:, 2] / boxes[:, 3])))
     assert labels.images is not None
@@ -103,7 +93,7 @@ def read_examples(labels: Poses, folder: Path, side: int) -> Examples:
             f"{len(skipped):,} of the {len(ids):,} labelled images cannot be used, "
             f"such as {skipped[0]}"
         )
-    return Examples(items, Framing(size, padding, least / float(np.median(frames))), skipped)
+    return items, Framing(size, padding, least / float(np.median(frames))), skipped
 
 
 def _boxes(labels: Poses) -> tuple[FloatArray, float, float]:
@@ -137,3 +127,74 @@ def _views(
         yield row, boxes[row], False
     if len(rows) == 1 and is_small(boxes[rows[0]], whole(picture), size):
         yield rows[0], whole(picture), True
+
+
+def augmented(
+    examples: Sequence[Example],
+    size: Size,
+    rotation: float,
+    mirror: Sequence[int] | None,
+    rng: np.random.Generator,
+) -> tuple[NDArray[np.uint8], Float32Array]:
+    """Return crops (examples, height, width, 3) and their points (examples, keypoints, 2).
+
+    Half are mirrored, if ``mirror`` gives each point's counterpart. ``rotation`` is the standard
+    deviation of their turn, in degrees.
+    """
+    crops, points = [], []
+    for example in examples:
+        mirrored = mirror is not None and rng.random() < 0.5
+        view = _random_view(example.box, size, rotation, mirrored, rng)
+        xy = transformed(example.xy, np.linalg.inv(view))
+        crop = _recoloured(example.patch.crop(view, size), rng)
+        if rng.random() < _COVERED:
+            _cover(crop, rng)
+        crops.append(crop)
+        points.append(xy[list(mirror)] if mirror and mirrored else xy)
+    return np.stack(crops), np.array(points, np.float32)
+
+
+def _random_view(
+    box: FloatArray, size: Size, rotation: float, mirrored: bool, rng: np.random.Generator
+) -> FloatArray:
+    steps = view_of(box, size).diagonal()[:2]
+    steps = steps * np.exp(rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-_SQUEEZE, _SQUEEZE, 2))
+    shift = rng.uniform(-_SHIFT, _SHIFT, 2)
+    if rng.random() < _ASTRAY:
+        steps, shift = steps / 3, rng.choice([-0.5, 0.5], 2)
+    angle = np.radians(rng.normal(0, rotation))
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    view = np.eye(3)
+    view[:2, :2] = turn * steps * (-1 if mirrored else 1, 1)
+    view[:2, 2] = box[:2] + (0.5 + shift) * box[2:] - view[:2, :2] @ size / 2
+    return view
+
+
+def _recoloured(crop: Picture, rng: np.random.Generator) -> Picture:
+    gain = np.exp(rng.uniform(-_GAIN, _GAIN) + rng.uniform(-_TINT, _TINT, 3)).astype(np.float32)
+    # Whole rows at a time: numpy is slow along an axis of three.
+    rows = crop.reshape(len(crop), -1).astype(np.float32)
+    rows *= np.tile(gain, crop.shape[1])
+    rows += rng.uniform(-_LIGHT, _LIGHT)
+    return np.asarray(rows.clip(0, 255, out=rows), np.uint8).reshape(crop.shape)
+
+
+def _cover(crop: Picture, rng: np.random.Generator) -> None:
+    height, width = (rng.uniform(0.1, 0.4, 2) * crop.shape[:2]).astype(int)
+    top, left = rng.integers(np.subtract(crop.shape[:2], (height, width)))
+    crop[top : top + height, left : left + width] = rng.integers(256, size=3)
+
+
+def counterparts(skeleton: Skeleton) -> tuple[tuple[int, ...], list[str]]:
+    """Return each keypoint's counterpart, and the names whose mirror image is in doubt.
+
+    A point is in doubt unless it has a counterpart or is known to lie on the midline. Mirroring
+    would teach the network to confuse such a point with whatever lies on the other side.
+    """
+    mirror = np.arange(len(skeleton.names))
+    certain = np.zeros(len(mirror), bool)
+    for body in skeleton.bodies:
+        mirror[body.columns] = body.columns[body.mirror]
+        midline = body.known & np.isclose(body.weight_on("left") - body.weight_on("right"), 0)
+        certain[body.columns] = midline | (mirror[body.columns] != body.columns)
+    return tuple(mirror.tolist()), [skeleton.names[column] for column in np.flatnonzero(~certain)]

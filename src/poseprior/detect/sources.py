@@ -1,21 +1,31 @@
-"""Which image files to read, and the id of each."""
+"""Which image files to read, the id of each, and where in them to look for animals."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
 
 from poseprior import io
+from poseprior.arrays import FloatArray
 from poseprior.errors import PosepriorError
+from poseprior.io.access import faults_of
 from poseprior.io.images import ImageFolder
+from poseprior.io.json_text import JsonText
+from poseprior.io.json_text import boxes as box_array
 
 ImageId = int | str
 
 _LONGEST_NUMBER = 18  # digits that fit 64 bits
 
+_NUMBER = re.compile(r"(0|[1-9]\d{0,17})(?:\.0)?")
+
 
 @dataclass(frozen=True)
-class Source:
+class ListedImage:
     """An image that is asked for.
 
     Attributes:
@@ -37,7 +47,7 @@ class Source:
 
 def labelled_files(
     labels: Path | None, folder: ImageFolder, ids: Sequence[ImageId]
-) -> dict[ImageId, Source]:
+) -> dict[ImageId, ListedImage]:
     """Find the images with these ids in a labels file: by its list of file names, or by id."""
     listed = {str(key): name for key, name in (io.image_names(labels) if labels else {}).items()}
     names = {key: listed.get(str(key), str(key)) for key in ids}
@@ -47,10 +57,10 @@ def labelled_files(
     for name, file in found.items():
         if file and claims[file] > 1 and PureWindowsPath(name).parent.name != file.parent.name:
             found[name] = None
-    return {key: Source(name, folder.folder, found[name]) for key, name in names.items()}
+    return {key: ListedImage(name, folder.folder, found[name]) for key, name in names.items()}
 
 
-def numbered_files(files: Sequence[Path]) -> tuple[dict[ImageId, Source], bool]:
+def numbered_files(files: Sequence[Path]) -> tuple[dict[ImageId, ListedImage], bool]:
     """Give each file the number that is its name or, unless all have their own, its position.
 
     The flag says whether names were used.
@@ -59,4 +69,70 @@ def numbered_files(files: Sequence[Path]) -> tuple[dict[ImageId, Source], bool]:
     numbers = [int(stem) for stem in stems if stem.isdecimal() and len(stem) <= _LONGEST_NUMBER]
     named = len(set(numbers)) == len(files)
     pairs = zip(numbers if named else range(len(files)), files, strict=True)
-    return {key: Source(file.name, file.parent, file) for key, file in sorted(pairs)}, named
+    return {key: ListedImage(file.name, file.parent, file) for key, file in sorted(pairs)}, named
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Where one animal is: a box, or else points to draw one around.
+
+    Attributes:
+        box: Left, top, width and height.
+        xy: (keypoints, 2) pixels.
+        track: The animal's identity, if it has one.
+    """
+
+    box: FloatArray | None = None
+    xy: FloatArray | None = None
+    track: str | None = None
+
+
+Regions = dict[ImageId, list[Region]]
+
+
+def read_regions(path: Path) -> Regions:
+    """Return the animals of each image id or frame number, from COCO boxes or any poses file."""
+    regions = _coco_boxes(path) if path.suffix.lower() == ".json" else {}
+    regions = regions or _poses(path)
+    if not regions:
+        raise PosepriorError(f"{path}: expected boxes or poses, found none")
+    return regions
+
+
+def _coco_boxes(path: Path) -> Regions:
+    """Read annotations or an object detector's results. Unlike poses, these need no keypoints."""
+    with faults_of(path):
+        root = JsonText(path).root
+    listed = root.get("annotations") if isinstance(root, dict) else root
+    entries: list[dict[str, Any]] = [
+        entry
+        for entry in (listed if isinstance(listed, list) else [])
+        if isinstance(entry, dict) and entry.get("bbox") and not entry.get("iscrowd")
+    ]
+    regions = defaultdict(list)
+    for entry in entries:
+        key, box, track = entry.get("image_id"), box_array([entry["bbox"]]), entry.get("track_id")
+        # Results may spell 7 as "7" or 7.0; annotations must keep the ids of their own images.
+        if listed is root and (number := _NUMBER.fullmatch(str(key))):
+            key = int(number[1])
+        if not isinstance(key, int | str) or box is None or not np.isfinite(box).all():
+            raise PosepriorError(
+                f"{path}: expected an image_id with a bbox of left, top, width and height, "
+                f"found {key!r} with {entry['bbox']!r:.60}"
+            )
+        if (box[0, 2:] > 0).all():
+            regions[key].append(Region(box[0], track=None if track is None else str(track)))
+    return dict(regions)
+
+
+def _poses(path: Path) -> Regions:
+    poses = io.load(path)
+    keys = poses.frames if poses.images is None else poses.images
+    keys = np.arange(len(poses)) if keys is None else keys
+    names = dict(enumerate(poses.track_names))
+    regions = defaultdict(list)
+    for row in np.flatnonzero(poses.present.any(axis=1)):
+        number = -1 if poses.tracks is None else int(poses.tracks[row])
+        track = None if number < 0 else names.get(number, str(number))
+        regions[keys[row].item()].append(Region(xy=poses.xy[row], track=track))
+    return dict(regions)

@@ -1,37 +1,89 @@
-"""Training a detector."""
+"""Training a detector, and what a user can choose about it."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from poseprior import io, progress, schemes
-from poseprior.detect import heatmaps
-from poseprior.detect.augmentation import augmented
+from poseprior import io, schemes
 from poseprior.detect.backbones import backbone_named, load_pretrained
 from poseprior.detect.crops import Size, crop_size
-from poseprior.detect.examples import Example, read_examples
-from poseprior.detect.mirroring import counterparts
+from poseprior.detect.examples import Example, augmented, counterparts, read_examples
 from poseprior.detect.model import Detector, placed, save_detector
-from poseprior.detect.network import Network
-from poseprior.detect.recipe import Recipe
+from poseprior.detect.network import HeatmapNetwork, heatmap_loss
 from poseprior.errors import PosepriorError, concerning
 from poseprior.evaluate import evaluate
 from poseprior.io import guard
-from poseprior.neural.checkpoint import Checkpoint, digest
 from poseprior.neural.runtime import choose_device, has_bf16, mixed_precision, seeded
+from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
 from poseprior.poses import Poses, body_size
+from poseprior.wording import option
+
+_SMALLEST_SIZE = 64
 
 Log = Callable[[str], None]
 
-_WARM_UP, _DECAY_FROM = 0.08, 0.08  # shares of the steps
+_WARM_UP = 0.08  # the share of the steps over which the learning rate rises, before it falls
 _SMALL_UNTIL, _SMALL = 0.6, 0.7  # the first steps see smaller crops, at half the cost
 _WEIGHT_DECAY = 0.05
 _ROUNDS, _LONGEST_ROUND = 10, 1000  # a round of steps ends with a score and a checkpoint
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train a detector.
+
+    Attributes:
+        backbone: "resnet", "resnet50", "hrnet" or "hourglass".
+        pretrained: Whether to start from timm's ImageNet weights, where it has them.
+        weights: A copy of those weights, as a safetensors file, in place of a download.
+        steps: How many batches to train on, however many labels there are.
+        batch_size: Crops in a batch.
+        learning_rate: AdamW's rate at its peak; None takes the backbone's own.
+        size: Crops have about ``size`` x ``size`` pixels, in the shape of the labelled animals.
+        rotation: The usual turn of a crop, in degrees.
+        mirror: Whether to mirror crops; None does so if every name's side is understood.
+        scheme: A built-in scheme's name or a TOML file; None goes by the keypoints' names.
+        hold_out: The share of images that is scored and never trained on.
+        seed: For the first weights, the split and the augmentation.
+    """
+
+    backbone: str = "resnet"
+    pretrained: bool = True
+    weights: Path | None = None
+    steps: int = 2400
+    batch_size: int = 32
+    learning_rate: float | None = None
+    size: int = 160
+    rotation: float = 10.0
+    mirror: bool | None = None
+    scheme: str | None = None
+    hold_out: float = 0.05
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        rate = self.learning_rate
+        for name, allowed, expected in (
+            ("steps", self.steps >= 1, "at least 1"),
+            ("batch_size", self.batch_size >= 2, "at least 2"),
+            ("learning_rate", rate is None or 0 < rate < 1, "between 0 and 1"),
+            ("size", self.size >= _SMALLEST_SIZE, f"at least {_SMALLEST_SIZE}"),
+            ("rotation", 0 <= self.rotation <= 180, "from 0 to 180"),
+            ("hold_out", 0 <= self.hold_out <= 0.5, "from 0 to 0.5"),
+            ("seed", self.seed >= 0, "at least 0"),
+        ):
+            if not allowed:
+                found = getattr(self, name)
+                raise PosepriorError(f"{option(name)} must be {expected}, found {found}")
+        if self.weights and not self.pretrained:
+            raise PosepriorError(
+                "expected a file of pretrained weights or no pretraining, found both"
+            )
 
 
 def train_detector(
@@ -64,11 +116,11 @@ def train_detector(
         poses = _read_labels(Path(labels))
         names, mirror = _keypoints(poses, recipe, log)
         with seeded(recipe.seed):
-            network = Network(backbone, len(names))
+            network = HeatmapNetwork(backbone, len(names))
         if recipe.pretrained:
             load_pretrained(network.backbone, backbone, recipe.weights)
-        examples = read_examples(poses, Path(images), recipe.size)
-        for cause in examples.skipped:
+        examples, framing, skipped = read_examples(poses, Path(images), recipe.size)
+        for cause in skipped:
             log(f"Skipped {cause}")
         options = asdict(replace(recipe, weights=None, backbone=recipe.backbone.lower()))
         detector = Detector(
@@ -77,7 +129,7 @@ def train_detector(
             names=names,
             scheme=recipe.scheme if recipe.scheme in schemes.built_in_schemes() else None,
             mirror=mirror,
-            framing=examples.framing,
+            framing=framing,
             history={},
         )
         del options["weights"], options["scheme"]
@@ -88,11 +140,11 @@ def train_detector(
             weight_decay=_WEIGHT_DECAY,
             fused=True,
         )
-        data = digest(np.append(each.box, each.xy) for each in examples.items)
+        data = digest(np.append(each.box, each.xy) for each in examples)
         identity = options | {"mirror": mirror, "labels": data}
         checkpoint = Checkpoint(target, identity, network, optimiser)
         start = checkpoint.start(resume=resume, force=force)
-        pck = _train(detector, poses, examples.items, recipe, checkpoint, start, log)
+        pck = _train(detector, poses, examples, recipe, checkpoint, start, log)
         detector = replace(detector, history=options | {"held_out_pck": pck})
         save_detector(detector, target)
         checkpoint.discard()
@@ -123,7 +175,7 @@ def _keypoints(
     if doubtful and recipe.mirror is None:
         log(
             f"Crops are not mirrored, since {', '.join(doubtful)} may lie on one side only. "
-            "If they look the same in a mirror, pass --mirror."
+            f"If they look the same in a mirror, set {option('mirror')}."
         )
     wanted = not doubtful if recipe.mirror is None else recipe.mirror
     return skeleton.names, mirror if wanted else None
@@ -146,27 +198,19 @@ def _train(
         f"{len(held_out):,} held out, at {width} x {height} on {detector.device} "
         f"in {'bfloat16' if has_bf16(detector.device) else 'float32'}."
     )
-    length = min(math.ceil(recipe.steps / _ROUNDS), _LONGEST_ROUND)
     began, pck = time.monotonic(), None
-    with progress.task("Training", recipe.steps) as advance:
-        advance(start)
-        for first in range(start, recipe.steps, length):
-            last = min(first + length, recipe.steps)
-            detector.network.train()
-            losses = []
-            for step in range(first, last):
-                losses.append(_step(detector, checkpoint.optimiser, training, recipe, step))
-                advance(1)
-            detector.network.eval()
-            loss = float(torch.stack(losses).mean())
-            if not math.isfinite(loss):
-                raise PosepriorError("the training diverged: lower --learning-rate")
-            if last < recipe.steps:
-                checkpoint.save(last)
-            pck = _pck(detector, labels, held_out)
-            score = "" if pck is None else f", held-out PCK {pck:.1f}"
-            seconds = time.monotonic() - began
-            log(f"Step {last:,} of {recipe.steps:,}: loss {loss:.3f}{score}, {seconds:,.0f} s")
+
+    def report(step: int, loss: float) -> None:
+        nonlocal pck
+        pck = _pck(detector, labels, held_out)
+        score = "" if pck is None else f", held-out PCK {pck:.1f}"
+        seconds = time.monotonic() - began
+        log(f"Step {step:,} of {recipe.steps:,}: loss {loss:.3f}{score}, {seconds:,.0f} s")
+
+    length = min(math.ceil(recipe.steps / _ROUNDS), _LONGEST_ROUND)
+    schedule = Schedule(recipe.steps, _WARM_UP * recipe.steps, 1 - _WARM_UP, length)
+    backpropagate = partial(_backpropagate, detector, training, recipe)
+    optimise(checkpoint, schedule, start, backpropagate, report)
     return pck
 
 
@@ -181,28 +225,20 @@ def _split(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], 
     return training + close, [each for each in examples if each.image in aside and not each.distant]
 
 
-def _step(
-    detector: Detector,
-    optimiser: torch.optim.Optimizer,
-    examples: Sequence[Example],
-    recipe: Recipe,
-    step: int,
+def _backpropagate(
+    detector: Detector, examples: Sequence[Example], recipe: Recipe, step: int
 ) -> torch.Tensor:
-    """Learn from one batch, which depends on the step and the seed alone, and return its loss."""
+    """Return the loss of one batch, which depends on the step and the seed alone."""
     done = step / recipe.steps
-    rise, fall = (step + 1) / (_WARM_UP * recipe.steps), (1 - done) / (1 - _DECAY_FROM)
-    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * min(rise, 1, fall)
     batch = [examples[each] for each in _batch(len(examples), recipe, step)]
     rng = np.random.default_rng([recipe.seed, 1, step])
     arrays = augmented(batch, _size(detector, done), recipe.rotation, detector.mirror, rng)
     crops, xy = (torch.from_numpy(each).to(detector.device) for each in arrays)
     with mixed_precision(detector.device):
         outputs = detector.network(crops)
-    loss = torch.stack([heatmaps.loss(output, xy) for output in outputs]).mean()
-    optimiser.zero_grad()
-    loss.backward()  # type: ignore[no-untyped-call]
-    optimiser.step()
-    return loss.detach()
+    loss = torch.stack([heatmap_loss(output, xy) for output in outputs]).mean()
+    torch.autograd.backward(loss)
+    return loss
 
 
 def _batch(count: int, recipe: Recipe, step: int) -> list[int]:

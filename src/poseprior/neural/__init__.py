@@ -1,4 +1,4 @@
-"""What everything built on PyTorch shares: devices, model files and checkpoints.
+"""What everything built on PyTorch shares: devices, model files and the training loop.
 
 The modules import torch, so import them inside ``errors.needs_extra``.
 """

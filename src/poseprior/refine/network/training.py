@@ -1,26 +1,23 @@
 """Training the network refiner."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from poseprior import progress
 from poseprior.arrays import BoolArray
 from poseprior.errors import PosepriorError
-from poseprior.neural.checkpoint import Checkpoint, digest
 from poseprior.neural.runtime import mixed_precision, seeded
+from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
 from poseprior.poses import HIT_DISTANCE, Poses, body_size
 from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.prior import Prior
-from poseprior.refine.network.caution import Caution
-from poseprior.refine.network.examples import Examples
-from poseprior.refine.network.lessons import Lesson, plan_lesson
-from poseprior.refine.network.model import BodyModel, Model, save_model, tensor
+from poseprior.refine.network.examples import PosePairs, TrainingSet, build_training_set
+from poseprior.refine.network.model import BodyModel, Model, UncertaintyHead, save_model, tensor
 from poseprior.refine.network.recipe import Recipe
 from poseprior.refine.uncertainty import misfit_quantiles
 from poseprior.schemes import Skeleton
@@ -31,7 +28,7 @@ _WARM_UP = 50  # steps
 _DECAY = 0.7  # the last share of the steps, over which the rate falls to nothing
 _FILLS = 0.1  # the weight of masked points, whose far larger errors would drown the others
 _CHECKPOINT_SECONDS = 10
-_TRIALS = 2000  # spoilt copies of the held-out poses
+_TRIALS = 2000  # corrupted copies of the held-out poses
 
 
 @dataclass(frozen=True)
@@ -70,45 +67,50 @@ def train(
     ``predictions`` are in the rows and columns of ``labels``. With no labels, it learns from the
     prior's 3D poses or the rig's.
     """
-    planned = (plan_lesson(body, labels, predictions, prior, recipe) for body in skeleton.bodies)
-    lessons = [lesson for lesson in planned if lesson is not None]
-    if not lessons:
+    planned = (
+        build_training_set(body, labels, predictions, prior, recipe) for body in skeleton.bodies
+    )
+    sets = [data for data in planned if data is not None]
+    if not sets:
         raise PosepriorError(
             f"the network needs a dictionary, and fewer than {FEWEST_KNOWN} of these keypoints are "
-            "in one: give --scheme for a quadruped, or a --prior fitted to 3D poses"
+            "in one: give a quadruped's scheme, or a prior fitted to 3D poses"
         )
     with seeded(recipe.seed):
-        bodies = tuple(_untrained(lesson, pairs=predictions is not None) for lesson in lessons)
+        bodies = tuple(_untrained(data, pairs=predictions is not None) for data in sets)
     networks = nn.ModuleList(body.network for body in bodies).to(device)
-    optimiser = torch.optim.AdamW(networks.parameters(), betas=(0.9, 0.98), fused=True)
+    optimiser = torch.optim.AdamW(networks.parameters(), _RATE, betas=(0.9, 0.98), fused=True)
     options = asdict(recipe) | {"noise": recipe.noise_for(labels, predictions)}
-    data = digest(
+    fingerprint = digest(
         array.round(3)
-        for lesson in lessons
-        for array in (lesson.atoms, *vars(lesson.sampler.examples).values())
+        for data in sets
+        for array in (data.atoms, *vars(data.sampler.examples).values())
     )
-    checkpoint = Checkpoint(target, options | {"data": data}, networks, optimiser)
-    _descend(lessons, recipe, checkpoint, checkpoint.start(resume=resume, force=force), device)
+    checkpoint = Checkpoint(target, options | {"data": fingerprint}, networks, optimiser)
+    schedule = Schedule(recipe.steps, _WARM_UP, _DECAY, checkpoint_seconds=_CHECKPOINT_SECONDS)
+    start = checkpoint.start(resume=resume, force=force)
+    backpropagate = partial(_backpropagate, networks, sets, recipe.seed, device)
+    optimise(checkpoint, schedule, start, backpropagate)
     networks.cpu()
 
     rng = np.random.default_rng(recipe.seed)
     hits = np.hstack(
-        [_assess(*pair, recipe.self_supervised, rng) for pair in zip(bodies, lessons, strict=True)]
+        [_assess(*pair, recipe.self_supervised, rng) for pair in zip(bodies, sets, strict=True)]
     )
     save_model(Model(skeleton.names, skeleton.scheme, bodies, options), target)
     checkpoint.discard()
     before, after = (None, None) if recipe.self_supervised else (100 * hits.mean(axis=1)).tolist()
     learnt = {column for body in bodies for column in body.columns}
     return Training(
-        poses=sum(len(lesson.sampler.examples) // 2 for lesson in lessons),
-        held_out=sum(len(lesson.held_out) for lesson in lessons),
+        poses=sum(len(data.sampler.examples) // 2 for data in sets),
+        held_out=sum(len(data.held_out) for data in sets),
         before=before,
         after=after,
         left_out=tuple(name for column, name in enumerate(skeleton.names) if column not in learnt),
     )
 
 
-def reprojection_loss(network: nn.Module, batch: Examples, device: torch.device) -> torch.Tensor:
+def reprojection_loss(network: nn.Module, batch: PosePairs, device: torch.device) -> torch.Tensor:
     """Return the mean square distance to the known points: Eq. 11, or Eq. 12 if they are noisy."""
     shares = np.where(batch.weights > 0, 1, _FILLS)[..., None]
     known = tensor(np.isfinite(batch.truth) * shares, device)
@@ -117,54 +119,39 @@ def reprojection_loss(network: nn.Module, batch: Examples, device: torch.device)
     return ((fit - tensor(batch.truth, device)).square() * known).sum() / known.sum()
 
 
-def _untrained(lesson: Lesson, pairs: bool) -> BodyModel:
-    body, floor = lesson.body, None if pairs else lesson.floor
-    return BodyModel(
-        tensor(lesson.atoms), body.name, body.columns.tolist(), pairs, lesson.sure, floor
-    )
+def _untrained(data: TrainingSet, pairs: bool) -> BodyModel:
+    body, floor = data.body, None if pairs else data.floor
+    return BodyModel(tensor(data.atoms), body.name, body.columns.tolist(), pairs, data.sure, floor)
 
 
-def _descend(
-    lessons: Sequence[Lesson],
-    recipe: Recipe,
-    checkpoint: Checkpoint,
-    start: int,
-    device: torch.device,
-) -> None:
-    optimiser, saved = checkpoint.optimiser, time.monotonic()
-    with progress.task("Training the network", recipe.steps) as advance:
-        advance(start)
-        for step in range(start, recipe.steps):
-            rng = np.random.default_rng([recipe.seed, step])
-            optimiser.zero_grad()
-            for network, lesson in zip(checkpoint.network.children(), lessons, strict=True):
-                batch = lesson.spoil(lesson.sampler.draw(_BATCH, rng), rng)
-                torch.autograd.backward(reprojection_loss(network, batch, device))
-                nn.utils.clip_grad_norm_(network.parameters(), 0.15)
-            share = min((step + 1) / _WARM_UP, 1, (1 - step / recipe.steps) / _DECAY)
-            optimiser.param_groups[0]["lr"] = _RATE * share
-            optimiser.step()
-            if time.monotonic() - saved >= _CHECKPOINT_SECONDS:
-                checkpoint.save(step + 1)
-                saved = time.monotonic()
-            advance(1)
+def _backpropagate(
+    networks: nn.Module, sets: Sequence[TrainingSet], seed: int, device: torch.device, step: int
+) -> torch.Tensor:
+    rng, losses = np.random.default_rng([seed, step]), []
+    for network, data in zip(networks.children(), sets, strict=True):
+        batch = data.corrupt(data.sampler.draw(_BATCH, rng), rng)
+        losses.append(reprojection_loss(network, batch, device))
+        torch.autograd.backward(losses[-1])
+        nn.utils.clip_grad_norm_(network.parameters(), 0.15)
+    return torch.stack(losses).sum()
 
 
 def _assess(
-    body: BodyModel, lesson: Lesson, self_supervised: bool, rng: np.random.Generator
+    body: BodyModel, data: TrainingSet, self_supervised: bool, rng: np.random.Generator
 ) -> BoolArray:
-    """Learn the body's caution on held-out poses; return their points' hits before and after."""
-    trials = lesson.held_out.take(np.arange(_TRIALS) % len(lesson.held_out))
-    spoilt = lesson.spoil(trials, rng)
-    xy, weights = tensor(spoilt.given), tensor(spoilt.weights)
+    """Fit the uncertainty head to held-out poses; return their points' hits before and after."""
+    trials = data.held_out.take(np.arange(_TRIALS) % len(data.held_out))
+    corrupted = data.corrupt(trials, rng)
+    xy, weights = tensor(corrupted.given), tensor(corrupted.weights)
     with torch.no_grad():
         fit = body.network(xy, weights)
-    truth = torch.from_numpy(spoilt.truth).float()
+    truth = torch.from_numpy(corrupted.truth).float()
     if ((fit - truth).square() - (xy - truth).square())[weights > 0].nansum() > 0:
-        body.caution = Caution(xy.shape[1], gated=True)  # a failed training must do no harm
-    body.caution.learn(xy, weights, fit, truth, _TRIALS / len(lesson.held_out))
+        # A failed training must do no harm.
+        body.uncertainty = UncertaintyHead(xy.shape[1], gated=True)
+    body.uncertainty.learn(xy, weights, fit, truth, _TRIALS / len(data.held_out))
 
-    whole = trials.noisy(0 if self_supervised else lesson.noise, rng).normalised()
+    whole = trials.noisy(0 if self_supervised else data.noise, rng).normalised()
     refined, _, misfits = body.refine(whole.given, whole.weights)
     body.misfits = misfit_quantiles(misfits)
     errors = np.linalg.norm(np.array([whole.given, refined]) - whole.truth, axis=-1)
