@@ -8,6 +8,7 @@ import pytest
 
 from poseprior import io
 from poseprior.errors import PosepriorError
+from poseprior.poses import Refinement
 
 NAMES = ("nose", "left ear", "tail")
 
@@ -83,6 +84,22 @@ def repaired(poses, shift=1.5):
     xy = np.where(gaps[..., None], (77.0, 88.0), poses.xy + shift)
     scores = None if poses.scores is None else np.where(gaps, 0.25, poses.scores)
     return replace(poses, xy=xy, scores=scores)
+
+
+def unchanged(poses):
+    """A refinement that changed nothing."""
+    none = np.zeros(poses.xy.shape[:2])
+    return Refinement(
+        original=poses,
+        poses=poses,
+        covariance=np.zeros((*none.shape, 3)),
+        confidence=none,
+        reasons=none.astype(np.uint8),
+        depth=none,
+        plausibility=none[:, 0],
+        repaired=none > 0,
+        skipped=none[:, 0] > 0,
+    )
 
 
 def expected(values, shift=1.5):

@@ -1,5 +1,6 @@
 """Bare arrays, and files of 3D poses."""
 
+import pickle
 import subprocess
 import sys
 
@@ -18,10 +19,27 @@ def test_an_array_comes_back_in_its_shape_and_type(part, dtype):
     values = random_values(animals=2)[part].astype(dtype)
     before = values.copy()
     poses, restore = memory.adapt(values, NAMES)
-    after = restore(repaired(poses))
+    after = pickle.loads(pickle.dumps(restore))(repaired(poses))
     assert (after.dtype, poses.names) == (dtype, NAMES)
     np.testing.assert_allclose(after, expected(values), rtol=1e-6)
     np.testing.assert_array_equal(values, before)
+
+
+@pytest.mark.parametrize(("low", "high"), [(500, 700), (0, 45), (-0.3, 0.3)])
+def test_a_z_is_not_taken_for_a_score(low, high):
+    values = random_values(50)[2:, 0]
+    values[..., 2] = np.random.default_rng(0).uniform(low, high, values.shape[:2])
+    with pytest.raises(PosepriorError, match='third="z"'):
+        memory.adapt(values)
+    poses, restore = memory.adapt(values, third="z")
+    np.testing.assert_array_equal(restore(repaired(poses)), np.add(values, (1.5, 1.5, 0)))
+    np.testing.assert_array_equal(memory.adapt(values, third="score")[0].scores, values[..., 2])
+
+
+@pytest.mark.parametrize("scale", [0, 0.05, 1, 7, 100])
+def test_scores_on_any_usual_scale(scale):
+    values = random_values(50)[:, 0] * (1, 1, scale)
+    np.testing.assert_array_equal(memory.adapt(values)[0].scores, values[..., 2])
 
 
 def test_the_second_axis_is_animals():
@@ -39,6 +57,7 @@ def test_lists_of_whole_numbers_and_masks():
     ("data", "names", "cause"),
     [
         (np.ones((5, 4)), None, r"found \(5, 4\)"),
+        (np.ones((2, 501, 2)), None, "at most 500 keypoints"),
         ({"nose": 1}, None, "found dict"),
         (np.ones((5, 2)), NAMES, "expected 5 names"),
     ],

@@ -154,6 +154,9 @@ def test_long_tables_tell_videos_animals_and_labels_apart(tmp_path):
     [
         ("", "empty file"),
         (CLEAN[:40], "cut off"),
+        (CLEAN[: CLEAN.index("likelihood,x,y") + 15], "part of a header: the file is cut off"),
+        (FLAT[:30], "part of a header: the file is cut off"),
+        ("frame,X#wcentroid (cm),midline_x,midline_y,poseX0,poseY0\n0,1,2,3,4,5\n", "TRex"),
         (CLEAN[:-70], "line 9: expected 10 cells, found 7: the file is cut off"),
         (CLEAN[:-70] + "\n", "cut off"),
         (CLEAN[: CLEAN.rindex(",") + 1], "cut off"),
@@ -177,6 +180,11 @@ def test_long_tables_tell_videos_animals_and_labels_apart(tmp_path):
 )
 def test_bad_files_are_refused_with_their_cause(tmp_path, text, cause):
     assert cause in refusal(written(tmp_path / "a.csv", text))
+
+
+@pytest.mark.parametrize("name", ["walk.MP4", "tiger.jpg"])
+def test_footage_is_pointed_to_detect(tmp_path, name):
+    assert "poseprior detect" in refusal(written(tmp_path / name, "pixels"))
 
 
 def test_thousands_separators_before_a_decimal_mark(tmp_path):

@@ -155,6 +155,23 @@ def test_mmpose(tmp_path, wrap, items):
     assert saved(repaired(poses)).read_text() == after
 
 
+@pytest.mark.parametrize(("demo", "first"), [(True, 1), (True, 0), (False, 0)])
+def test_mmpose_frames_count_from_0_whoever_wrote_them(tmp_path, demo, first):
+    items = [{"frame_id": first + n, "instances": instances(VALUES)[:n]} for n in range(3)]
+    poses = io.load(written(tmp_path / "a.json", {"instance_info": items} if demo else items))
+    assert poses.frames.tolist() == [1, 2, 2]
+
+
+@pytest.mark.parametrize("scale", [None, 1, 100])
+def test_24_numbers_are_12_points_or_8_with_scores(tmp_path, scale):
+    values = random_values(26)[2:].reshape(6, 12, 3)
+    values = values[..., :2] if scale is None else values[:, :8] * (1, 1, scale)
+    poses = io.load(written(tmp_path / "a.json", results(values)))
+    np.testing.assert_array_equal(poses.xy, values[..., :2])
+    assert (poses.scores is None, poses.labels) == (scale is None, False)
+    np.testing.assert_array_equal(io.load(saved(repaired(poses))).xy, poses.xy + 1.5)
+
+
 def test_a_removed_point_is_spelt_as_the_format_does(tmp_path):
     poses = io.load(written(tmp_path / "a.json", [{"keypoints": [1, 2, 0.5]}]))
     output = saved(replace(poses, xy=poses.xy * np.nan))

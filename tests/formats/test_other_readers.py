@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import pickle
 import shutil
 
 import h5py
@@ -16,6 +17,7 @@ from pose_files import (
     repaired,
     saved,
     stacked,
+    two_walkers,
     written,
 )
 
@@ -119,6 +121,87 @@ def test_labels_in_analysis_files_are_locked(sio, tmp_path):
         np.testing.assert_array_equal(after.xy[poses.locked][:, order], [LABEL])
 
 
+@pytest.mark.parametrize("scores", [True, False])
+def test_labels_in_the_instances_csv_are_locked(sio, tmp_path, scores):
+    labels = sleap_labels(sio, label=True)
+    sio.save_csv(labels, str(tmp_path / "a.csv"), format="instances", include_score=scores)
+    poses = io.load(tmp_path / "a.csv")
+    after = io.load(saved(repaired(poses)))
+    np.testing.assert_array_equal(after.xy[poses.locked], [LABEL])
+    assert np.sum(after.xy[:, 0, 0] != poses.xy[:, 0, 0]) == 12
+    sio.save_csv(labels, str(tmp_path / "b.csv"), format="frames")
+    assert "export it as instances" in refusal(tmp_path / "b.csv")
+
+
+def filmed(sio, values, tracks=(None, None)):
+    skeleton = sio.Skeleton(list(NAMES), name="body")
+    video = sio.Video("a.mp4", open_backend=False)
+    frames = [sio.LabeledFrame(video, number) for number in range(len(values))]
+    for frame, poses in zip(frames, values, strict=True):
+        for pose, track in zip(poses, tracks, strict=False):
+            instance = sio.PredictedInstance.from_numpy(pose, skeleton, score=1, track=track)
+            frame.instances.append(instance)
+    return sio.Labels(frames)
+
+
+@pytest.mark.parametrize("name", ["a.slp", "a.analysis.h5"])
+def test_only_real_tracks_and_a_lone_animal_are_followed(sio, tmp_path, name):
+    def tracks(labels):
+        sio.save_file(labels, str(tmp_path / name))
+        return io.load(tmp_path / name).tracks.tolist()
+
+    real = sio.Track("track_0"), sio.Track("track_1")
+    assert tracks(filmed(sio, two_walkers(shuffled=True))) == [-1] * 240
+    assert tracks(filmed(sio, two_walkers(), real)) == [0, 1] * 120
+    assert tracks(filmed(sio, two_walkers()[:, :1])) == [0] * 120
+
+
+@pytest.mark.parametrize("fps", [29.97, 30, 59.94, 24.5])
+@pytest.mark.parametrize("gaps", [np.s_[:0], np.s_[:40], np.s_[5:290:7]])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_sleaps_nwb_has_a_row_for_each_frame(sio, tmp_path, fps, gaps):
+    from sleap_io.io import nwb_predictions
+
+    values = two_walkers(300)[:, :1]
+    values[gaps, 0, 2] = np.nan
+    labels = filmed(sio, values, [sio.Track("a")])
+    metadata = {"video_sample_rate": fps}
+    nwb_predictions.write_nwb(labels, tmp_path / "a.nwb", pose_estimation_metadata=metadata)
+    if fps == 24.5 and gaps == np.s_[:40]:  # Nothing in the file shows so odd a rate.
+        assert "do not fit their rate of 24" in refusal(tmp_path / "a.nwb")
+        return
+    poses = io.load(tmp_path / "a.nwb")
+    assert poses.frames.tolist() == [*range(300)]
+    np.testing.assert_array_equal(poses.xy, values[:, 0, :, :2])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_sleaps_nwb_of_a_project_with_a_label(sio, tmp_path):
+    labels = sleap_labels(sio, label=True)
+    labels.skeleton.name = "body"
+    sio.save_video(np.zeros((6, 32, 32, 3), np.uint8), tmp_path / "a.mp4")
+    labels.video.replace_filename(str(tmp_path / "a.mp4"))
+    sio.save_nwb(labels, tmp_path / "a.nwb")
+    assert 'nwb_format="predictions"' in refusal(tmp_path / "a.nwb")
+    sio.save_nwb(labels, tmp_path / "b.nwb", nwb_format="predictions")
+    assert len(io.load(tmp_path / "b.nwb")) == 12
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_sleap_ios_labels_are_read_as_their_file_is(sio, tmp_path, lazy):
+    path = tmp_path / "a.slp"
+    sio.save_slp(sleap_labels(sio, ("a.mp4", "b.mp4"), label=True), str(path))
+    labels = sio.load_slp(str(path), open_videos=False, lazy=lazy)
+    before = predictions(labels)
+    poses, restore = memory.adapt(labels)
+    for field in ("xy", "scores", "names", "frames", "tracks", "track_names", "locked"):
+        np.testing.assert_array_equal(getattr(poses, field), getattr(io.load(path), field))
+    after = pickle.loads(pickle.dumps(restore))(repaired(poses))
+    np.testing.assert_allclose(predictions(after), expected(before))
+    np.testing.assert_array_equal(after[3].user_instances[0].numpy(), LABEL)
+    np.testing.assert_array_equal(predictions(labels), before)
+
+
 def test_analysis_csv(sio, tmp_path):
     sio.save_csv(sleap_labels(sio), str(tmp_path / "a.csv"), format="sleap")
     after = sio.load_csv(str(saved(repaired(io.load(tmp_path / "a.csv")))))
@@ -207,6 +290,12 @@ def test_movement_reads_the_output_and_takes_back_its_datasets(tmp_path):
     xarray.testing.assert_allclose(refined, through_file)
     xarray.testing.assert_identical(dataset, untouched)
     assert refined.attrs == dataset.attrs
+
+    poses, restore = memory.adapt(dataset.position)
+    restore = pickle.loads(pickle.dumps(restore))
+    xarray.testing.assert_identical(
+        restore(repaired(poses)), dataset.position.copy(data=dataset.position + 1.5)
+    )
 
     dataset["confidence"][:] = np.nan
     poses, restore = memory.adapt(dataset.isel({dataset.position.dims[-1]: 0}))

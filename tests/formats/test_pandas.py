@@ -1,5 +1,8 @@
 """DeepLabCut's files and data frames, written and read back by pandas itself."""
 
+import pickle
+
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +73,15 @@ def test_numpy_strings_as_column_names(tmp_path):
     assert io.load(tmp_path / "a.h5").names == NAMES
 
 
+@pytest.mark.parametrize("mode", ["r", "r+"])
+@pytest.mark.parametrize("opener", [h5py.File, pd.HDFStore])
+def test_a_file_that_the_caller_has_open(tmp_path, opener, mode):
+    dlc_frame(random_values()).to_hdf(tmp_path / "a.h5", key="df", format="table")
+    with opener(tmp_path / "a.h5", mode):
+        output = saved(repaired(io.load(tmp_path / "a.h5")))
+    pd.testing.assert_frame_equal(pd.read_hdf(output), dlc_frame(expected(random_values())))
+
+
 def test_whole_pixels_are_rounded(tmp_path):
     frame = dlc_frame(np.full((2, 1, 3, 2), 10), IMAGES[:2])
     frame.to_hdf(tmp_path / "a.h5", key="df", format="table")
@@ -114,6 +126,7 @@ def test_a_data_frame_comes_back_as_a_data_frame(index):
     frame = build(values)
     poses, restore = memory.adapt(frame)
     assert (poses.frames is None) == (index in ("images", "paths"))
+    restore = pickle.loads(pickle.dumps(restore))
     pd.testing.assert_frame_equal(restore(repaired(poses)), build(expected(values)))
     pd.testing.assert_frame_equal(frame, build(values))
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from PIL import Image
-from pose_files import refusal, repaired, saved, written
+from pose_files import refusal, repaired, saved, unchanged, written
 
+import poseprior
 from poseprior import io
 
 SIZE = (200, 100)
@@ -72,6 +73,38 @@ def test_numbered_files_are_frames_only_beside_their_video(tmp_path):
     assert (poses.frames.tolist(), poses.tracks.tolist()) == ([0, 1], [0, 0])
 
 
+@pytest.mark.parametrize(("stem", "first"), [("frame_%04d", 0), ("%06d", 1), ("img%03d", 1)])
+def test_a_tracked_folder_of_frames(tmp_path, stem, first):
+    for number in (0, 1, 11):
+        written(tmp_path / f"{stem % (first + number)}.txt", f"{SCORED} 7\n{SCORED} 3\n")
+    poses = io.load(tmp_path, SIZE)
+    assert (poses.frames[::2].tolist(), poses.tracks.tolist()) == ([0, 1, 11], [0, 1] * 3)
+
+
+@pytest.mark.parametrize(
+    ("footage", "labels", "frames"),
+    [("cat.avi", False, [0]), ("cat_1.jpg", False, None), ("images/cat_1.jpg", True, None)],
+)
+def test_two_values_a_point_are_labels_only_in_a_data_set(tmp_path, footage, labels, frames):
+    written(tmp_path / "labels/cat_1.txt", PAIRS)
+    written(tmp_path / footage, "")
+    poses = io.load(tmp_path / "labels", SIZE)
+    assert poses.labels == labels
+    np.testing.assert_array_equal(poses.frames, frames)
+
+
+def test_a_refined_folder_is_read_back_wherever_it_lies(tmp_path):
+    for number, size in enumerate([SIZE, (300, 500)]):
+        written(tmp_path / f"set/labels/{number}.txt", LABEL)
+        picture(tmp_path / f"set/images/{number}.jpg", size)
+    written(tmp_path / "set/data.yaml", "{kpt_shape: [3, 3], kpt_names: {0: [a, 'b, c', d]}}")
+    poses = io.load(tmp_path / "set/labels")
+    output = poseprior.save(unchanged(poses), tmp_path / "refined-labels")
+    for again in (io.load(output), poseprior.load_refinement(output).poses):
+        np.testing.assert_array_equal(again.xy, poses.xy)
+        assert (again.names, again.images.tolist()) == (("a", "b, c", "d"), ["0.jpg", "1.jpg"])
+
+
 def test_labels_stay_inside_the_image(tmp_path):
     poses = io.load(written(tmp_path / "a.txt", LABEL), SIZE)
     assert saved(repaired(poses, 500), image_size=SIZE).read_text().startswith(f"{BOX} 1 1 2 1 1 1")
@@ -88,6 +121,7 @@ def test_no_image_size(tmp_path):
         ("b.txt", LABEL[:-9], "b.txt, line 1"),
         ("b.txt", LABEL[:-3], "b.txt, line 1"),
         ("b.txt", LABEL.replace(".", ","), "decimal points"),
+        ("data.yaml", "kpt_shape: [3, 3\n", "expected YAML"),
         ("data.yaml", "kpt_shape:\n- 5\n- 3\n", "kpt_shape [5, 3]"),
     ],
 )

@@ -95,3 +95,13 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
     with pytest.raises(PosepriorError, match="cannot read the video"):
         media.open_video(tmp_path / "list.mp4")
+
+
+def test_metadata_in_another_encoding(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        container.metadata["title"] = "Mxuse"
+        stream = container.add_stream("mpeg4", rate=25, width=48, height=32)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(COLOUR, format="rgb24")))
+        container.mux(stream.encode())
+    (tmp_path / "a.avi").write_bytes((tmp_path / "a.avi").read_bytes().replace(b"Mx", b"M\xe4"))
+    assert len(list(media.open_video(tmp_path / "a.avi").frames())) == 1

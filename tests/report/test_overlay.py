@@ -61,6 +61,21 @@ def test_each_repair_is_drawn_on_its_own_frame(command, refined, poses, tmp_path
         assert [f for f in range(FRAMES) if shows(drawn[f], paw[f], reason)] == [frame]
 
 
+def test_a_clip_that_was_cut_between_key_frames(poses, tmp_path):
+    whole, cut = film(tmp_path / "whole.mp4", FRAMES + 9), tmp_path / "cut.mp4"
+    with av.open(whole) as source, av.open(cut, "w") as target:  # as ffmpeg -ss -c copy does
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.pts -= 9 * packet.duration
+            packet.dts -= 9 * packet.duration
+            packet.stream = stream
+            target.mux(packet)
+    assert media.open_video(cut).length == FRAMES + 9
+    write_overlay(cut, poses, tmp_path / "out.mp4")
+    shades = [picture[-1, 0, 1] for picture in frames_of(tmp_path / "out.mp4")]
+    assert shades == pytest.approx(8 * np.arange(9, FRAMES + 9), abs=3)
+
+
 def test_a_file_without_a_side_file_is_compared_by_distance(refined, tmp_path):
     after = poseprior.save(refined.poses, tmp_path / "after.csv")
     old = refined.original

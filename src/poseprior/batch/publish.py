@@ -5,16 +5,20 @@ receipt vouches for the earlier output as well as the new one. So a rerun after 
 the two moves sees poseprior's own, unfinished work, and does it again.
 """
 
+import os
+import re
 import shutil
-import tempfile
+import sqlite3
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from poseprior import io
 from poseprior.batch.order import in_rows_of
 from poseprior.errors import PosepriorError, cannot
+from poseprior.files import written_whole
 from poseprior.io import guard, receipts, sidefile
 from poseprior.poses import Poses, Refinement
 
@@ -25,6 +29,43 @@ def check(source: Path | None, target: Path, *, force: bool) -> None:
     side = receipts.side_path(target)
     if guard.identity(side) and receipts.read_record(side) is None:
         guard.check(side, [source], force=force)
+    if force:
+        return
+    if source and receipts.current_record(source):
+        raise PosepriorError(
+            f"{source}: is already refined, and a second pass would take its repairs for "
+            "detections: give the original, or --force"
+        )
+    refuse_other_origin(source, target)
+
+
+def refuse_other_origin(source: Path | None, target: Path) -> None:
+    """Refuse a target that holds the output of another input than ``source``."""
+    record = receipts.read_record(receipts.side_path(target))
+    if record and receipts.members(target) and not _made_from(source, target, record):
+        origin = record.get("input_path") or record.get("input") or "poses in memory"
+        raise PosepriorError(
+            f"{target}: exists, and was made from another input ({origin}): "
+            "write elsewhere, or --force replaces it"
+        )
+
+
+def _made_from(source: Path | None, target: Path, record: Mapping[str, Any]) -> bool:
+    """Say whether ``record`` is of this input: in the same place, or with the same contents."""
+    if source is None:
+        return not record.get("input")
+    # A side file that gives no path still shows its input by lying in the default place.
+    default = ".." if source.is_dir() else f"../{record.get('input')}"
+    if _path_from(target, source) == record.get("input_path", default):
+        return True
+    return source.exists() and receipts.digest(source) == record.get("run", {}).get("input")
+
+
+def _path_from(target: Path, source: Path) -> str:
+    """Return the way to ``source`` from the side file, which holds when a project is moved."""
+    home = (target if source.is_dir() else target.parent).resolve()
+    place = source.resolve() if source.is_dir() else source.parent.resolve() / source.name
+    return Path(os.path.relpath(place, home) if place.drive == home.drive else place).as_posix()
 
 
 def publish(
@@ -48,16 +89,19 @@ def publish(
         if is_folder:
             draft.mkdir()
         with sidefile.writer(receipts.side_path(draft)) as side:
+            record: dict[str, Any] = {"input": source and source.name, "image_size": image_size}
             if source:
-                io.save_pieces(source, _recorded(pieces, side), draft, image_size=image_size)
+                record["input_path"] = _path_from(target, source)
+                record["context"] = io.save_pieces(
+                    source, _recorded(pieces, side), draft, image_size
+                )
             else:
                 [whole] = pieces
                 io.create(whole.poses, draft)
                 side.add(in_rows_of(io.load(draft), whole))
-            receipt, stale = _receipt(draft, target)
-            side.finish(
-                receipt, {"input": source and source.name, "image_size": image_size, **about}
-            )
+            companions = _companions(source, target) if source and source.suffix == ".h5" else {}
+            receipt, stale = _receipt(draft, target, companions)
+            side.finish(receipt, {**record, **about})
         approve()
         if is_folder:
             target.mkdir(exist_ok=True)
@@ -66,6 +110,9 @@ def publish(
             file.replace(target / file.name if is_folder else target)
         for file in stale:
             file.unlink()
+        for copy, original in companions.items():
+            with written_whole(copy) as path:
+                shutil.copyfile(original, path)
 
 
 def _recorded(pieces: Iterable[Refinement], side: sidefile.Writer) -> Iterator[Poses]:
@@ -74,40 +121,75 @@ def _recorded(pieces: Iterable[Refinement], side: sidefile.Writer) -> Iterator[P
         yield piece.poses
 
 
-def _receipt(draft: Path, target: Path) -> tuple[receipts.Receipt, list[Path]]:
+def _companions(source: Path, target: Path) -> dict[Path, Path]:
+    """Return the files that tools look for beside the output, each with its original.
+
+    DeepLabCut draws and extracts frames only with the metadata of an h5. That is a pickle, so it
+    is copied and never opened. Someone else's file of the same name stays.
+    """
+    original, copy = (
+        path.with_name(re.sub("(_el|_bx|_sk|_ctd)?(_filtered)?$", "", path.stem) + "_meta.pickle")
+        for path in (source, target)
+    )
+    if not original.is_file() or guard.identity(copy) == guard.identity(original):
+        return {}
+    ours = receipts.known(target) | {receipts.file_digest(original)}
+    return {copy: original} if not copy.exists() or receipts.digest(copy) in ours else {}
+
+
+def _receipt(
+    draft: Path, target: Path, companions: Mapping[Path, Path]
+) -> tuple[receipts.Receipt, list[Path]]:
     """Return the receipt for ``draft``, and our label files at ``target`` that it no longer has."""
     known = receipts.known(target)
-    new = {file.name: receipts.file_digest(file) for file in receipts.members(draft)}
-    old = {file.name: receipts.file_digest(file) for file in receipts.members(target)}
+    new, old = receipts.file_digests(draft), receipts.file_digests(target)
     ours = {name: digest for name, digest in old.items() if digest in known}
     others = {name: digest for name, digest in old.items() if name not in ours}
-    whole = receipts.folder_digest((others | new).items()) if draft.is_dir() else new[draft.name]
-    receipt = receipts.Receipt(whole, sorted({*new.values(), *ours.values()}))
-    return receipt, [target / name for name in ours if name not in new]
+    whole = receipts.folder_digest(others | new) if draft.is_dir() else new[draft.name]
+    written = {*new.values(), *ours.values(), *map(receipts.digest, companions.values())}
+    return receipts.Receipt(whole, sorted(written)), [target / n for n in ours if n not in new]
 
 
 @contextmanager
 def _staging(target: Path) -> Iterator[Path]:
     """Yield a path with the name of ``target``, in a hidden folder on the same disk."""
-    home, prefix = _drafts(target)
+    name = target.resolve().name if target.is_dir() else target.name
+    draft = _drafts(target) / uuid.uuid4().hex[:12] / name
     try:
-        home.mkdir(parents=True, exist_ok=True)
-        folder = home / Path(tempfile.mkdtemp(prefix=prefix, dir=home)).name
-        draft = folder / target.resolve().name if target.is_dir() else folder / target.name
-        try:
+        with _locked_drafts(target):
+            draft.parent.mkdir()
             yield draft
-        except PosepriorError as error:
-            raise PosepriorError(str(error).replace(str(draft), str(target))) from error
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    except PosepriorError as error:
+        raise PosepriorError(str(error).replace(str(draft), str(target))) from error
     except OSError as error:
         raise cannot("write", target, error) from error
 
 
-def _drafts(target: Path) -> tuple[Path, str]:
-    """Return where the drafts of ``target`` lie, and how their names start."""
+def _drafts(target: Path) -> Path:
     tag = receipts.fingerprint(target.resolve().name)[:12]
-    return target if target.is_dir() else target.parent, f".poseprior-draft-{tag}."
+    return (target if target.is_dir() else target.parent) / f".poseprior-draft-{tag}"
+
+
+@contextmanager
+def _locked_drafts(target: Path) -> Iterator[None]:
+    """Keep other runs from the folder of drafts of ``target``, and remove it afterwards."""
+    folder = _drafts(target)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            # The standard library's one portable lock, which ends with its process.
+            lock = held.enter_context(closing(sqlite3.connect(folder / "lock", timeout=0)))
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:  # Any other error is a drive that cannot lock.
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise PosepriorError(
+                    f"{target}: another run of poseprior is writing it: wait, or write elsewhere"
+                ) from error
+        try:
+            yield
+        finally:
+            held.close()
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -121,8 +203,8 @@ def swept(targets: Sequence[Path]) -> Iterator[None]:
 
 
 def _sweep(targets: Iterable[Path]) -> None:
-    wanted = {_drafts(target) for target in targets}
-    for home in {home for home, _ in wanted}:
-        for folder in home.glob(".poseprior-draft-*"):
-            if (home, folder.name.rpartition(".")[0] + ".") in wanted:
-                shutil.rmtree(folder, ignore_errors=True)
+    for target in targets:
+        with suppress(PosepriorError, OSError):
+            if _drafts(target).exists():
+                with _locked_drafts(target):
+                    pass

@@ -35,6 +35,8 @@ def save(
         check()
         publish.publish([value], source, target, about={}, image_size=image_size, approve=check)
         return target
+    if isinstance(value, Poses) and not force:
+        publish.refuse_other_origin(source, target)
     with guard.claimed(target, [source], force=force, folder=bool(source and source.is_dir())):
         if isinstance(value, Poses):
             io.save(value, target, image_size=image_size)

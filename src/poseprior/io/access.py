@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from poseprior.errors import PosepriorError, cannot
+from poseprior.io import guard
 from poseprior.io.document import FormatError, NotPosesError, RefinedRows
 from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document, poses_3d
 from poseprior.poses import Poses
@@ -80,7 +81,7 @@ def save_pieces(
     source, target = Path(source), Path(target)
     with faults_of(source):
         document = open_document(source, image_size)
-        if target.exists() and target.samefile(source):
+        if guard.identity(target) == guard.identity(source):
             raise PosepriorError(f"{target}: this is the input: choose another place to write")
         if source.is_file() and CONTAINERS.get(target.suffix.lower()) not in (
             None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from poseprior.errors import PosepriorError
 from poseprior.io import receipts
 
-Identity = tuple[int, int]
+Identity = tuple[int, int] | str
 
 
 def identity(path: Path) -> Identity | None:
@@ -17,7 +17,8 @@ def identity(path: Path) -> Identity | None:
         status = path.stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    # Some network drives give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(path.resolve())
 
 
 def refuse_inputs(target: Path, inputs: Iterable[Path | None]) -> None:

@@ -114,7 +114,9 @@ class RowIndex:
 
     def _long(self, kind: str | None, key: int, blocks: Iterable[tuple[Poses, Column]]) -> Poses:
         """Label a table that has a row for each animal in each frame."""
-        wanted = {r: self._roles[r] for r in ("track", "video", "score") if r in self._roles}
+        wanted: dict[str, int] = {
+            r: at for r, at in self._roles.items() if r in ("track", "video", "score")
+        }
         if kind:
             wanted[kind] = key
         parts = [(p, {role: column(at) for role, at in wanted.items()}) for p, column in blocks]

@@ -222,7 +222,7 @@ def _to_sleap(labels: Any, values: FloatArray, before: Poses, refined: RefinedRo
     new = refined.patched(values, before)
     result = labels.materialize() if labels.is_lazy else labels.copy()
     instances = [each for frame in result.labeled_frames for each in frame.instances]
-    changed = differs(values, new).any(axis=-1)
+    changed = np.asarray(differs(values, new).any(axis=-1))
     for row in np.flatnonzero(changed.any(axis=1)):
         stored, mask = instances[row].points, changed[row]
         stored["xy"][mask], stored["score"][mask] = new[row, mask, :2], new[row, mask, 2]

@@ -6,7 +6,7 @@ A refined file's receipt is in its side file. Any other file gets a hidden one.
 import hashlib
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -51,16 +51,19 @@ def file_digest(path: Path) -> str:
         raise cannot("read", path, error) from error
 
 
+def file_digests(path: Path) -> dict[str, str]:
+    """Return the digest of each file of one input or output, by name."""
+    return {file.name: file_digest(file) for file in members(path)}
+
+
 def digest(path: Path) -> str:
     """Return what stands for the contents of a file or a folder of labels."""
-    if path.is_dir():
-        return folder_digest((file.name, file_digest(file)) for file in members(path))
-    return file_digest(path)
+    return folder_digest(file_digests(path)) if path.is_dir() else file_digest(path)
 
 
-def folder_digest(files: Iterable[tuple[str, str]]) -> str:
+def folder_digest(files: Mapping[str, str]) -> str:
     """Return the digest of a folder from its files' names and digests."""
-    return fingerprint(sorted(files))
+    return fingerprint(sorted(files.items()))
 
 
 def fingerprint(value: Any) -> str:
@@ -70,7 +73,7 @@ def fingerprint(value: Any) -> str:
 
 def side_path(output: Path) -> Path:
     """Return where the side file of a refined file, or folder of labels, lies."""
-    return output / f"labels{SIDE_SUFFIX}" if output.is_dir() else _beside(output, "", SIDE_SUFFIX)
+    return output / f"labels{SIDE_SUFFIX}" if output.is_dir() else Path(f"{output}{SIDE_SUFFIX}")
 
 
 def read_record(side: Path) -> dict[str, Any] | None:
@@ -83,6 +86,13 @@ def read_record(side: Path) -> dict[str, Any] | None:
     return record if _parse(record) else None
 
 
+def current_record(output: Path) -> dict[str, Any] | None:
+    """Return the record in the side file of ``output``, if that describes it as it is now."""
+    record = read_record(side_path(output))
+    current = record and output.exists() and record["receipt"]["digest"] == digest(output)
+    return record if current else None
+
+
 def known(target: Path) -> set[str]:
     """Return the digests of poseprior's own files at ``target``."""
     records = [read_record(side_path(target))]
@@ -93,8 +103,8 @@ def known(target: Path) -> set[str]:
 
 def issue(target: Path) -> None:
     """Record that poseprior wrote what is now at ``target``."""
-    files = {file.name: file_digest(file) for file in members(target)}
-    whole = folder_digest(files.items()) if target.is_dir() else files[target.name]
+    files = file_digests(target)
+    whole = folder_digest(files) if target.is_dir() else files[target.name]
     with written_whole(_hidden_path(target)) as draft:
         draft.write_text(json.dumps({"receipt": asdict(Receipt(whole, list(files.values())))}))
 
@@ -108,8 +118,6 @@ def _parse(record: Any) -> Receipt | None:
 
 
 def _hidden_path(target: Path) -> Path:
-    return target / ".poseprior" if target.is_dir() else _beside(target, ".", ".poseprior")
-
-
-def _beside(path: Path, prefix: str, suffix: str) -> Path:
-    return path.with_name(prefix + path.name + suffix)
+    return (
+        target / ".poseprior" if target.is_dir() else target.with_name(f".{target.name}.poseprior")
+    )

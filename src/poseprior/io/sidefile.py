@@ -6,8 +6,9 @@ Both writing and reading go piece by piece, in bounded memory.
 
 import json
 import shutil
+import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from math import prod
@@ -24,6 +25,7 @@ from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
 from poseprior.io import receipts
 from poseprior.poses import Poses, Reason, Refinement, SelfCheck
+from poseprior.rowwise import joined
 
 VERSION = 1
 PIECE_ROWS = 16_384
@@ -129,16 +131,11 @@ def record(output: Path) -> dict[str, Any] | None:
 
 def read(output: Path) -> Refinement:
     """Return the refinement behind a refined file. The original input is not needed."""
-    [whole] = _joined(output, lambda image_size: [io.load(output, image_size=image_size)])
-    return whole
+    return joined(list(pieces(output, sys.maxsize)))
 
 
 def pieces(output: Path, rows: int = PIECE_ROWS) -> Iterator[Refinement]:
     """Yield what ``read`` returns as consecutive pieces."""
-    return _joined(output, lambda image_size: io.pieces(output, rows, image_size=image_size))
-
-
-def _joined(output: Path, load: Callable[[Any], Iterable[Poses]]) -> Iterator[Refinement]:
     side, about = receipts.side_path(output), record(output)
     if about is None:
         raise PosepriorError(
@@ -146,14 +143,16 @@ def _joined(output: Path, load: Callable[[Any], Iterable[Poses]]) -> Iterator[Re
         )
     if receipts.digest(output) != about["receipt"]["digest"]:
         raise PosepriorError(f"{output}: has changed since {side.name} was written: refine again")
-    size = about.get("image_size")
     try:
         with zipfile.ZipFile(side) as archive:
             names = [name for name in archive.namelist() if name.endswith(".npy")]
-            readers = {name.removesuffix(".npy"): _reader(archive.open(name)) for name in names}
-            for poses in load(size and tuple(size)):
+            members = {name.removesuffix(".npy"): archive.open(name) for name in names}
+            readers = {name: _reader(member) for name, member in members.items()}
+            for poses in io.pieces(output, rows):
                 arrays = {name: take(len(poses)) for name, take in readers.items()}
                 yield _refinement(poses, arrays, about)
+            if members["shift"].read(1):
+                raise ValueError("it has more poses than its file")
     except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PosepriorError(
             f"{side}: is damaged ({error}): refine again, with --afresh"

@@ -353,10 +353,11 @@ def _read_yaml(path: Path) -> tuple[tuple[int, int], list[str] | None] | None:
         raise FormatError(f"expected YAML in {path}, found a fault ({reason}): mend it") from error
     match document:
         case {"kpt_shape": [int(count), int(depth)]}:
-            classes = document.get("kpt_names")
-            names = next(iter(classes.values()), None) if isinstance(classes, dict) else classes
-            plain = isinstance(names, list) and all(isinstance(name, str | int) for name in names)
-            return (count, depth), [*map(str, names)] if plain and len(names) == count else None
+            listed = document.get("kpt_names")  # for each class
+            first = next(iter(listed.values()), None) if isinstance(listed, dict) else listed
+            names = first if isinstance(first, list) else []
+            named = len(names) == count and all(isinstance(name, str | int) for name in names)
+            return (count, depth), list(map(str, names)) if named else None
     return None
 
 

@@ -425,4 +425,4 @@ def _index_values(cells: pl.Series) -> NDArray[Any] | None:
     total = (hours.fill_null(0) * 60 + minutes) * 60 + seconds
     if not (total.is_not_null() | blank).all():
         return None
-    return np.rint(total.to_numpy() * 1e6).astype("timedelta64[us]")
+    return np.asarray(np.rint(total.to_numpy() * 1e6).astype("timedelta64[us]"))

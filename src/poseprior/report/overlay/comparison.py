@@ -42,7 +42,7 @@ class Comparison:
 
 def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
     """Read ``path``, and compare it with ``before`` or else with what its side file records."""
-    refinement = sidefile.read(path) if _has_side_file(path) else None
+    refinement = sidefile.read(path) if receipts.current_record(path) else None
     after = io.load(path) if refinement is None else refinement.poses
     if not len(after):
         raise PosepriorError(f"{path}: expected poses to draw, found none")
@@ -60,12 +60,6 @@ def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
         f"{path.name} has no side file that matches it: to draw earlier poses too, give --before."
     )
     return replace(plain, notes=(note,))
-
-
-def _has_side_file(path: Path) -> bool:
-    """Return whether a side file describes ``path`` as it is now."""
-    record = sidefile.record(path)
-    return record is not None and record["receipt"].get("digest") == receipts.digest(path)
 
 
 def _from_record(plain: Comparison, refinement: Refinement) -> Comparison:

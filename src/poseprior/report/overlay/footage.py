@@ -72,7 +72,9 @@ def pair(source: Path, compared: Comparison, partial: bool) -> Footage:
         pictures, length, fps = map(media.read_image, files), len(files), _SEQUENCE_FPS
     else:
         video, files = media.open_video(source), []
-        length = video.length if video.length == frames.max() + 1 else video.count_frames()
+        length = int(frames.max()) + 1
+        if video.length != length:
+            length = video.count_frames()
         # A count that is nearly right may be wrong: decoding then decides.
         if abs(length - frames.max() - 1) > _COUNT_SLACK * length + 2:
             _check_count(source, length, poses, frames, partial)

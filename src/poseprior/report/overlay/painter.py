@@ -1,18 +1,19 @@
 """What is drawn on each picture: trails, both skeletons, the repairs and a key."""
 
 from collections import deque
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import ImageColor
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.kernels.strokes import paint_strokes
+from poseprior.media import Picture
 from poseprior.poses import Poses, Reason, body_size
 from poseprior.report.overlay.comparison import MOVED, Comparison
 from poseprior.report.overlay.footage import Shot
-from poseprior.report.overlay.lettering import stick, stick_in_lines, tag
 from poseprior.report.style import BEFORE, FAINT_SCORE, MARKS, SIDE_COLOURS, all_bones, all_sides
 
 _WHITE = (255, 255, 255)
@@ -20,6 +21,7 @@ _GREY = ImageColor.getrgb(BEFORE)
 _CAPTION = "#1f2830"
 _FAINT_OPACITY = 0.25
 _FAR = 1e6  # pixels; a point beyond this is no position
+_font = lru_cache(maxsize=16)(ImageFont.load_default)
 _UNSPOKEN = (MARKS[Reason.NOISE], MOVED)  # too common to spell out: their colour says it
 
 
@@ -104,8 +106,8 @@ class Painter:
         chosen = (marks >= 0) & inside
         for mark, (x, y) in zip(marks[chosen], xy[chosen], strict=True):
             if (kind := self._compared.kinds[mark]) not in _UNSPOKEN:
-                patch = tag(kind.word, kind.colour, max(9, letters * 3 // 4))
-                stick(shot.picture, patch, int(x + 4 * radius), int(y) - len(patch) // 2)
+                patch = _text_patch(kind.word, kind.colour, max(9, letters * 3 // 4))
+                _paste(shot.picture, patch, int(x + 4 * radius), int(y) - len(patch) // 2)
 
     def _write_key(self, shot: Shot, letters: int) -> None:
         entries = [("left", SIDE_COLOURS[1]), ("right", SIDE_COLOURS[2])]
@@ -116,7 +118,9 @@ class Painter:
             ]
         entries += [(kind.word, kind.colour) for kind in self._compared.kinds]
         entries.append((shot.caption, _CAPTION))
-        stick_in_lines(shot.picture, [tag(words, colour, letters) for words, colour in entries])
+        _paste_in_lines(
+            shot.picture, [_text_patch(words, colour, letters) for words, colour in entries]
+        )
 
 
 def _opacity(poses: Poses, rows: IntArray) -> FloatArray:
@@ -133,3 +137,31 @@ def _strokes(
     strokes[..., :2], strokes[..., 2:4], strokes[..., 4] = start, end, radius
     strokes[..., 5:8], strokes[..., 8] = colours, opacity
     return np.asarray(strokes[(np.abs(strokes) < _FAR).all(axis=-1) & (opacity > 0)])
+
+
+@lru_cache(maxsize=256)
+def _text_patch(words: str, colour: str, size: int) -> Picture:
+    """Return white ``words``, ``size`` pixels high, on a patch of ``colour``."""
+    font = _font(size)
+    image = Image.new("RGB", (int(font.getlength(words)) + size // 2, size * 4 // 3), colour)
+    middle = image.width / 2, image.height / 2
+    ImageDraw.Draw(image).text(middle, words, "white", font, anchor="mm")
+    return np.asarray(image)
+
+
+def _paste(picture: Picture, patch: Picture, x: int, y: int) -> None:
+    """Put ``patch`` on ``picture`` with its top left at (x, y), or as near there as it fits."""
+    height, width = np.minimum(patch.shape[:2], picture.shape[:2])
+    left = min(max(x, 0), picture.shape[1] - width)
+    top = min(max(y, 0), picture.shape[0] - height)
+    picture[top : top + height, left : left + width] = patch[:height, :width]
+
+
+def _paste_in_lines(picture: Picture, patches: list[Picture]) -> None:
+    """Put ``patches`` along the top of ``picture``, as words in a paragraph."""
+    x = y = 0
+    for patch in patches:
+        if x and x + patch.shape[1] > picture.shape[1]:
+            x, y = 0, y + patch.shape[0]
+        _paste(picture, patch, x, y)
+        x += patch.shape[1]
