@@ -156,7 +156,8 @@ def test_only_real_tracks_and_a_lone_animal_are_followed(sio, tmp_path, name):
     assert tracks(filmed(sio, two_walkers()[:, :1])) == [0] * 120
 
 
-@pytest.mark.parametrize("fps", [29.97, 30, 59.94, 24.5])
+@pytest.mark.filterwarnings("ignore:Timeseries has a rate of 0")
+@pytest.mark.parametrize("fps", [29.97, 30, 59.94, 24.5, None])
 @pytest.mark.parametrize("gaps", [np.s_[:0], np.s_[:40], np.s_[5:290:7]])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_sleaps_nwb_has_a_row_for_each_frame(sio, tmp_path, fps, gaps):
@@ -165,10 +166,11 @@ def test_sleaps_nwb_has_a_row_for_each_frame(sio, tmp_path, fps, gaps):
     values = two_walkers(300)[:, :1]
     values[gaps, 0, 2] = np.nan
     labels = filmed(sio, values, [sio.Track("a")])
-    metadata = {"video_sample_rate": fps}
+    # Given a rate, sleap-io takes it for the period, and stores a rate of 0.
+    metadata = {"video_timestamps": np.arange(300) / fps} if fps else {"video_sample_rate": 30.0}
     nwb_predictions.write_nwb(labels, tmp_path / "a.nwb", pose_estimation_metadata=metadata)
-    if fps == 24.5 and gaps == np.s_[:40]:  # Nothing in the file shows so odd a rate.
-        assert "do not fit their rate of 24" in refusal(tmp_path / "a.nwb")
+    if fps in (24.5, None) and gaps == np.s_[:40]:  # Nothing in the file shows the true rate.
+        assert "do not fit their rate" in refusal(tmp_path / "a.nwb")
         return
     poses = io.load(tmp_path / "a.nwb")
     assert poses.frames.tolist() == [*range(300)]

@@ -83,7 +83,7 @@ class RowIndex:
                 yield poses if self._animals else replace(poses, tracks=None)
                 continue
             if kind is None:
-                frames = np.arange(rows, rows + count)
+                frames: IntArray = np.arange(rows, rows + count)
             else:
                 frames = clock.frames(column(at)) if kind == "times" else _frames(column(at))
             rows += count

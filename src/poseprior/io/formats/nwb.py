@@ -158,7 +158,7 @@ def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
         count = len(hdf5.dataset(group, "data"))
         if hdf5.find(group, "timestamps") is None:
             start = hdf5.dataset(group, "starting_time")
-            starts[name], rates[name] = float(start[()]), float(start.attrs["rate"]) or 1.0
+            starts[name], rates[name] = float(start[()]), float(start.attrs["rate"])
             continue
         stamped[name] = np.asarray(hdf5.dataset(group, "timestamps")[()], np.float64)
         if stamped[name].shape != (count,):
@@ -188,13 +188,15 @@ def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
 def _true_rate(stored: float, timestamps: FloatArray, known: FloatArray) -> float:
     """Return the frame rate that puts the ``known`` times on frames: SLEAP rounds its own down."""
     rates = [stored, (stored + 1) * 1000 / 1001, stored + 1] if stored.is_integer() else [stored]
+    if not stored:  # Under one a second: only timestamps can say, where it matters.
+        rates = [] if np.ptp(known) else [1.0]
     if len(timestamps) > 1:
         rates.insert(0, 1 / frame_period(timestamps)[0])
 
     def misfit(frames: FloatArray) -> float:
         return round(float(np.abs(frames - np.rint(frames)).max()), 2)
 
-    rates = [r for r in rates if r > stored - 0.01 and misfit((known - known.min()) * r) < 0.25]
+    rates = [r for r in rates if r > stored - 0.01 and misfit((known - known.min()) * r) < 0.02]
     if not rates:
         raise FormatError(
             f"expected keypoints sampled in the same frames, found times that do not fit their "
