@@ -14,7 +14,10 @@ from poseprior.evaluate import evaluate
 from poseprior.evaluate.corruptions import add_noise
 from poseprior.poses import Poses, body_size
 from poseprior.prior.dictionary import rig_atoms
-from poseprior.refine import admm, bayes
+from poseprior.prior.prior import BodyPrior
+from poseprior.refine import admm
+from poseprior.refine.refiner import Clip, NothingToLearnError
+from poseprior.refine.stills.refiner import StillsRefiner
 from poseprior.schemes import resolve
 
 BODY = resolve(None, 15, "atrw").bodies[0]
@@ -36,10 +39,13 @@ def pose_pca(xy, rank):
 
 def without_rig(poses):
     """Refine with the same model, started from the poses themselves."""
-    model = bayes.learn(poses.xy, poses.scores, BODY, None, None, seed=0)
-    if model is None:
+    refiner, clips = StillsRefiner("generic", seed=0), [Clip(poses.xy, poses.scores)]
+    part = BodyPrior(replace(BODY, anatomy=0 * BODY.anatomy))
+    try:
+        shared = refiner.fit([clips], part, None)
+    except NothingToLearnError:
         return poses.xy
-    xy = bayes.estimate(poses.xy, poses.scores, BODY, model).xy
+    xy = refiner.predict(clips, refiner.adapt(clips, part, shared).state).xy
     return np.where(np.isnan(xy), poses.xy, xy)
 
 

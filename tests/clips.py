@@ -7,6 +7,7 @@ import numpy as np
 from poseprior import io, rig, schemes
 from poseprior.evaluate.corruptions import FaultyDetector
 from poseprior.poses import Poses
+from poseprior.refine import pipeline, sampling
 
 PAWS = [f"{side}_{end}_paw" for side in ("left", "right") for end in ("front", "back")]
 NAMES = ("nose", "neck", "tail_base", *PAWS)
@@ -43,3 +44,9 @@ def tree(folder):
 
 def names_of(jobs):
     return sorted(job.source.name for job in jobs)
+
+
+def refined_under(prior, poses, settings):
+    """Refine all of the poses at once, under a prior that is already learnt."""
+    model = pipeline.adapt(sampling.scan([poses], settings), prior, settings)
+    return pipeline.apply(poses, model)

@@ -62,21 +62,7 @@ def load_refinement(path: PathLike) -> Result:
     return Result(**vars(sidefile.read(Path(path))))
 
 
-def refine(
-    poses: object,
-    *,
-    names: Sequence[str] | None = None,
-    scheme: PathLike | None = None,
-    method: str = "bayes",
-    species: str = "generic",
-    prior: Prior | PathLike | None = None,
-    model: PathLike | None = None,
-    video: bool | None = None,
-    alpha: float | None = None,
-    separately: bool = False,
-    seed: int = 0,
-    image_size: ImageSize = None,
-) -> Any:
+def refine(poses: object, *, names: Sequence[str] | None = None, **options: Any) -> Any:
     """Correct poses with knowledge of the animal's 3D body. Nothing is written or modified.
 
     Args:
@@ -84,37 +70,27 @@ def refine(
             frame or a movement dataset. A list of these gives a list of results, and those with
             the same keypoints share what is learnt.
         names: The keypoints' names, for an array or in place of an input's own.
-        scheme: A built-in scheme's name or a TOML file, where names are missing or not enough.
-        method: "bayes", "admm" or "network".
-        species: Whose proportions the rig starts from.
-        prior: What ``fit`` returned or saved, to start from in place of the rig.
-        model: The trained network, for ``method="network"``.
-        video: Whether rows are consecutive frames; None goes by how they are indexed.
-        alpha: The weight of ``admm``'s penalty; None chooses it from the noise.
-        separately: Whether each of several inputs learns from itself alone.
-        seed: For sampling the rig and long inputs.
-        image_size: Width and height, for YOLO labels whose images are not at hand.
+        options: Those of ``poseprior refine --help``, as ``refine.settings.Settings`` lists them.
 
     Returns:
         A ``Result``, or a list of them for a list.
     """
-    from poseprior.batch import lessons, overlap
-    from poseprior.refine import engine
+    from poseprior.refine import pipeline, sampling, windows
 
-    settings = _settings(scheme, species, video, seed, method, alpha, model)
-    start = _prior(prior)
-    inputs = [_adapted(item, names, image_size) for item in _each(poses)]
-    groups = defaultdict(list)
+    settings = Settings.of(**options)
+    start = settings.start()
+    inputs = [_adapted(item, names, settings.image_size) for item in _each(poses)]
+    groups = defaultdict[object, dict[int, sampling.Contents]](dict)
     for at, (given, _) in enumerate(inputs):
-        groups[at if separately else lessons.Outline.of(given, settings).group].append(at)
+        contents = sampling.scan([given], settings)
+        groups[at if settings.separately else contents.inventory.group][at] = contents
     results = {}
     for group in groups.values():
-        samples = lessons.samples([inputs[at][0] for at in group], settings)
-        learnt = engine.learn(samples, settings, start)
-        for at in group:
-            given, restore = inputs[at]
-            refinement = overlap.refined_whole(given, learnt, settings)
-            results[at] = Result(**vars(refinement), restore=restore)
+        prior = pipeline.learn(sampling.samples(list(group.values()), settings), settings, start)
+        for at, contents in group.items():
+            model = pipeline.adapt(contents, prior, settings)
+            refinement = windows.refined_whole(contents.poses, model)
+            results[at] = Result(**vars(refinement), restore=inputs[at][1])
     return [results[at] for at in sorted(results)] if _several(poses) else results[0]
 
 
@@ -122,39 +98,30 @@ def refine_files(
     inputs: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
     *,
-    scheme: PathLike | None = None,
-    method: str = "bayes",
-    species: str = "generic",
-    prior: PathLike | None = None,
-    model: PathLike | None = None,
-    video: bool | None = None,
-    alpha: float | None = None,
-    separately: bool = False,
-    seed: int = 0,
-    image_size: ImageSize = None,
     force: bool = False,
     afresh: bool = False,
     workers: int | None = 1,
     scheduler: str | None = None,
     report: PathLike | None = None,
     images: PathLike | None = None,
+    **options: Any,
 ) -> Batch:
     """Refine files and folders on disk, as ``poseprior refine`` does, in bounded memory.
 
-    The options are the command's. One bad file does not stop the rest, and raises nothing: look
-    in the result's ``failed``. ``workers`` is the number of processes for many small files; None
-    means one for each core. With more than one, a script needs ``if __name__ == "__main__":``.
+    ``options`` are those of ``refine``. One bad file does not stop the rest, and raises nothing:
+    look in the result's ``failed``. ``workers`` is the number of processes for many small files;
+    None means one for each core. With more than one, a script needs ``if __name__ == "__main__":``.
     """
-    from poseprior.batch import refining
-    from poseprior.batch.recipe import Recipe
+    from poseprior.batch import resume, run
 
-    settings = _settings(scheme, species, video, seed, method, alpha, model)
-    recipe = Recipe(settings, _path(prior), image_size, separately, afresh, force)
+    settings = Settings.of(**options)
+    if not isinstance(settings.prior, Path | None):
+        raise PosepriorError("expected the prior as a file, for reruns to go by: save it first")
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return refining.refine_files(
+    return run.refine_files(
         list(map(Path, paths)),
         output,
-        recipe,
+        resume.Request.of(settings, afresh=afresh, force=force),
         workers=workers,
         scheduler=scheduler,
         report=_path(report),
@@ -216,20 +183,21 @@ def fit(
     The other options are those of ``refine``.
     """
     from poseprior.batch import fitting
-    from poseprior.batch.recipe import Recipe
 
-    settings = _settings(scheme, species, video, seed)
+    settings = Settings.of(
+        scheme=scheme, species=species, video=video, seed=seed, image_size=image_size
+    )
     if (poses is None) == (xyz is None):
         raise PosepriorError("expected either poses or xyz")
     if xyz is not None:
         points = np.asarray(xyz, float)
         if points.ndim < 2 or points.shape[-1] != 3:
             raise PosepriorError(f"expected xyz of shape (..., keypoints, 3), found {points.shape}")
-        solid = points.reshape(-1, *points.shape[-2:]), None if names is None else tuple(names)
-        return fitting.fit([("xyz", solid)], settings)
+        in_3d = points.reshape(-1, *points.shape[-2:]), None if names is None else tuple(names)
+        return fitting.fit([("xyz", in_3d)], settings)
     items = _each(poses)
     paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
-    parts = fitting.read(fitting.sources(paths), Recipe(settings, image_size=image_size))
+    parts = fitting.read(fitting.sources(paths), settings)
     for number, item in enumerate(items, 1):
         if not isinstance(item, str | os.PathLike):
             given = _adapted(item, names, image_size)[0]
@@ -285,7 +253,7 @@ def train(
             truth,
             given,
             named,
-            _prior(prior),
+            Settings.of(prior=prior).start(),
             recipe,
             Path(output),
             device=device,
@@ -310,29 +278,6 @@ def save(
     from poseprior.batch import saving
 
     return saving.save(value, path, force, image_size)
-
-
-def _settings(
-    scheme: PathLike | None,
-    species: str,
-    video: bool | None,
-    seed: int,
-    method: str = "bayes",
-    alpha: float | None = None,
-    model: PathLike | None = None,
-) -> Settings:
-    named = None if scheme is None else os.fspath(scheme)
-    return Settings(method, named, species, video, alpha, _path(model), seed)
-
-
-def _prior(prior: Prior | PathLike | None) -> Prior | None:
-    from poseprior.prior.prior import Prior
-    from poseprior.prior.storage import load_prior
-
-    start = load_prior(Path(prior)) if isinstance(prior, str | os.PathLike) else prior
-    if not isinstance(start, Prior | None):
-        raise PosepriorError(f"expected a prior or its file, found {type(start).__name__}")
-    return start
 
 
 def _path(path: PathLike | None) -> Path | None:

@@ -13,13 +13,13 @@ from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.rowwise import RowWise
 
 REPAIR_DISTANCE = 0.02
-"""A point moved further than this share of body size is repaired, and gets a new score."""
+"""A point moved further than this share of body size counts as repaired."""
 
 HIT_DISTANCE = 0.05
 """A point within this share of body size of the truth is correct."""
 
 GOOD_TRUST = 0.75
-"""From this trust on, a self-check says that the prior fits."""
+"""From this trust on, a self-check counts as passed."""
 
 
 def body_size(xy: FloatArray) -> FloatArray:
@@ -83,6 +83,8 @@ class Reason(IntEnum):
 class Estimate(RowWise):
     """What a refiner believes about each point. Anything that it cannot say is NaN.
 
+    A point whose ``xy`` is NaN is left exactly as it came, unless it is ``rejected``.
+
     Attributes:
         xy: (rows, keypoints, 2) pixels.
         covariance: (rows, keypoints, 3) xx, xy and yy of the error, in square pixels.
@@ -91,6 +93,8 @@ class Estimate(RowWise):
         depth: (rows, keypoints) pixels behind the pose's centre, away from the camera.
         plausibility: (rows,) from 0 to 1: the share of this animal's poses that would fit the
             prior worse than the input pose does.
+        rejected: (rows, keypoints) shown to be wrong, but not placed. Such a point stays where it
+            is, with its ``confidence`` as its score. None means that there is none.
     """
 
     xy: FloatArray
@@ -99,11 +103,24 @@ class Estimate(RowWise):
     reasons: NDArray[np.uint8]
     depth: FloatArray
     plausibility: FloatArray
+    rejected: BoolArray | None = None
+
+    @classmethod
+    def blank(cls, rows: int, points: int) -> "Estimate":
+        """Return an estimate that says nothing yet."""
+        return cls(
+            xy=np.full((rows, points, 2), np.nan),
+            covariance=np.full((rows, points, 3), np.nan, np.float32),
+            confidence=np.full((rows, points), np.nan, np.float32),
+            reasons=np.zeros((rows, points), np.uint8),
+            depth=np.full((rows, points), np.nan, np.float32),
+            plausibility=np.full(rows, np.nan, np.float32),
+        )
 
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """How well the prior predicted one body's confident points when they were hidden.
+    """How well one body's confident points in one file were predicted when they were hidden.
 
     Attributes:
         body: The body's name; empty where the file has only one.
@@ -123,12 +140,13 @@ class Refinement(RowWise):
     """Refined poses, with an account of every change.
 
     ``covariance``, ``confidence``, ``reasons``, ``depth`` and ``plausibility`` are as in
-    ``Estimate``.
+    ``Estimate``. A point that the settings keep in place still has its reason.
 
     Attributes:
         original: The input.
         poses: The input with refined coordinates, and new scores for repaired points.
-        repaired: (rows, keypoints) filled in, or moved by over ``REPAIR_DISTANCE``.
+        repaired: (rows, keypoints) filled in, moved by over ``REPAIR_DISTANCE``, or ``rejected``.
+            No other point has a new score.
         skipped: (rows,) passed through: too few points, all in one place, or no animal.
         checks: The self-check of each body.
         notes: Sentences for the user's summary.
@@ -158,3 +176,9 @@ class Refinement(RowWise):
         """(rows, keypoints): how far each point moved, in pixels; NaN where it was missing."""
         shift = self.poses.xy - self.original.xy
         return np.asarray(np.hypot(shift[..., 0], shift[..., 1]))
+
+    @property
+    def rejected(self) -> BoolArray:
+        """(rows, keypoints): shown to be wrong but not placed, so that only the score changed."""
+        same = self.poses.xy == self.original.xy
+        return np.asarray(self.repaired & same[..., 0] & same[..., 1])

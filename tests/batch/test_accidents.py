@@ -10,8 +10,7 @@ import pytest
 from clips import tree, write_clip, write_clips
 
 from poseprior import load_refinement, refine_files
-from poseprior.batch import local
-from poseprior.batch.tasks import Task
+from poseprior.batch import executors
 
 resource = pytest.importorskip("resource")
 
@@ -95,8 +94,8 @@ def test_a_full_disk(folder, command, filled_by):
 @pytest.fixture
 def eager(monkeypatch):
     """Start worker processes however little there is to do."""
-    monkeypatch.setattr(local, "WORTHWHILE_SECONDS", 0)
-    monkeypatch.setattr(local, "PARCEL_SECONDS", 0)
+    monkeypatch.setattr(executors, "WORTHWHILE_COST", 0)
+    monkeypatch.setattr(executors, "PARCEL_COST", 0)
 
 
 def test_worker_processes_write_what_one_process_would(tmp_path, eager):
@@ -112,7 +111,7 @@ def test_worker_processes_write_what_one_process_would(tmp_path, eager):
 def test_the_work_of_a_worker_that_dies_is_done_here(tmp_path, eager):
     # Called with code, so that a worker needs to import nothing from the tests.
     code = f"(os := __import__('os')).getpid() == {os.getpid()} or os._exit(9)"
-    with local.ThisMachine(2) as machine:
-        results = dict(machine.map(eval, [Task(tmp_path, 0, (code,))] * 6))
+    with executors.ThisMachine(2) as machine:
+        results = dict(machine.map(eval, [executors.Task(tmp_path, 0, 1, (code,))] * 6))
         assert machine._workers == 1
     assert results == dict.fromkeys(range(6), True)

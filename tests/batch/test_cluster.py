@@ -10,7 +10,7 @@ import pytest
 from clips import NAMES, tree, write_clips
 
 from poseprior import PosepriorError, refine_files
-from poseprior.batch import cluster
+from poseprior.batch import executors
 
 DASK = """
 import os, sys, time
@@ -89,7 +89,7 @@ def test_a_batch_survives_a_killed_worker_and_matches_a_local_run(tmp_path, star
 
 
 def test_an_unreachable_scheduler_is_one_clear_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

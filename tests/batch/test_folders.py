@@ -10,7 +10,7 @@ from clips import NAMES, filmed, names_of, tree, write_clip, write_clips
 
 from poseprior import PosepriorError, io, load, refine_files
 from poseprior.batch.plan import plan
-from poseprior.refine import engine
+from poseprior.refine import pipeline
 
 
 def targets(inputs, output, top):
@@ -88,23 +88,23 @@ def test_outputs_are_never_inputs_wherever_they_lie(tmp_path):
 
 
 @pytest.fixture
-def lessons(monkeypatch):
+def learnt(monkeypatch):
     """The number of rows in each call of the learner."""
-    calls, learn = [], engine.learn
+    calls, learn = [], pipeline.learn
 
     def counted(samples, *rest):
         calls.append(sum(map(len, samples)))
         return learn(samples, *rest)
 
-    monkeypatch.setattr(engine, "learn", counted)
+    monkeypatch.setattr(pipeline, "learn", counted)
     return calls
 
 
-def test_matching_keypoints_learn_together_unless_asked_not_to(tmp_path, lessons):
+def test_matching_keypoints_learn_together_unless_asked_not_to(tmp_path, learnt):
     write_clips(tmp_path / "in", "a.csv", "b.csv")
     io.create(filmed(40, names=NAMES[1:])[1], tmp_path / "in/other.csv")
     refine_files(tmp_path / "in", tmp_path / "shared")
-    assert lessons == [120, 40]
+    assert learnt == [120, 40]
     assert len(list((tmp_path / "shared").glob("prior-*.npz"))) == 2
 
     refine_files(tmp_path / "in", tmp_path / "each", separately=True)
@@ -123,7 +123,7 @@ def test_scores_on_another_scale_do_not_spoil_the_other_files(tmp_path):
     assert tree(tmp_path / "alone")["a.csv"] == tree(tmp_path / "both")["a.csv"]
 
 
-def test_the_order_of_keypoints_does_not_keep_files_apart(tmp_path, lessons):
+def test_the_order_of_keypoints_does_not_keep_files_apart(tmp_path, learnt):
     poses = load(write_clip(tmp_path / "a.csv"))
     turned = np.roll(np.arange(len(NAMES)), 2)
     names = tuple(NAMES[column] for column in turned)
@@ -131,20 +131,20 @@ def test_the_order_of_keypoints_does_not_keep_files_apart(tmp_path, lessons):
     io.create(other, tmp_path / "b.csv")
     refine_files(tmp_path)
     first, second = (load(tmp_path / "refined" / name) for name in ("a.csv", "b.csv"))
-    assert len(lessons) == 1
+    assert len(learnt) == 1
     assert second.names == names
     np.testing.assert_array_equal(second.xy, first.xy[:, turned])
 
 
 @pytest.mark.filterwarnings("ignore:serializing objects")
-def test_twins_and_copies_are_learnt_from_once_and_all_written(tmp_path, lessons):
+def test_twins_and_copies_are_learnt_from_once_and_all_written(tmp_path, learnt):
     pandas = pytest.importorskip("pandas")
     write_clips(tmp_path, "a.csv", "b.csv")
     table = pandas.read_csv(tmp_path / "a.csv", header=[0, 1, 2], index_col=0)
     table.to_hdf(tmp_path / "a.h5", key="df_with_missing", format="table")
     shutil.copy(tmp_path / "b.csv", tmp_path / "b copy.csv")
     batch = refine_files(tmp_path)
-    assert lessons == [120]
+    assert learnt == [120]
     assert names_of(batch.refined) == ["a.csv", "a.h5", "b copy.csv", "b.csv"]
 
 

@@ -8,13 +8,14 @@ import pytest
 from clips import filmed, write_clip
 
 from poseprior import PosepriorError, Poses, Reason, io, load, load_refinement, refine, refine_files
-from poseprior.batch import lessons, overlap, reading
-from poseprior.batch.recipe import Recipe
+from poseprior.batch import resume
 from poseprior.io import sidefile
 from poseprior.poses import body_size
-from poseprior.refine import engine
+from poseprior.refine import pipeline, sampling, windows
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
+
+[CONTEXT] = [entry.build(Settings()).context for entry in Settings().refiners if entry.video]
 
 
 def herd(frames, animals):
@@ -25,33 +26,34 @@ def herd(frames, animals):
 @pytest.mark.parametrize("animals", [1, 3])
 @pytest.mark.parametrize("piece", [97, 10**6])
 def test_every_row_is_refined_once_with_its_full_context(monkeypatch, animals, piece):
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 1)
-    frames = 15 * engine.CONTEXT + 7
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 1)
+    frames = 15 * CONTEXT + 7
     poses = herd(frames, animals)
     pieces = [poses.take(slice(start, start + piece)) for start in range(0, len(poses), piece)]
-    windows = list(overlap.windows(pieces, Settings()))
-    assert len(windows) > 2
-    wanted = [window.frames[rows] for window, rows in windows]
+    cut = list(windows.windows(pieces, CONTEXT))
+    assert len(cut) > 2
+    wanted = [window.frames[rows] for window, rows in cut]
     np.testing.assert_array_equal(np.concatenate(wanted), poses.frames)
-    for (window, _), kept in zip(windows, wanted, strict=True):
-        assert window.frames[0] <= max(kept[0] - engine.CONTEXT, 0)
-        assert window.frames[-1] >= min(kept[-1] + engine.CONTEXT, frames - 1)
-        assert len(window) <= 7 * engine.CONTEXT * animals
+    for (window, _), kept in zip(cut, wanted, strict=True):
+        assert window.frames[0] <= max(kept[0] - CONTEXT, 0)
+        assert window.frames[-1] >= min(kept[-1] + CONTEXT, frames - 1)
+        assert len(window) <= 7 * CONTEXT * animals
 
 
 def test_shuffled_frames_are_not_cut_apart(monkeypatch):
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 1)
-    poses = herd(15 * engine.CONTEXT, 1)
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 1)
+    poses = herd(15 * CONTEXT, 1)
     shuffled = poses.take(np.random.default_rng(0).permutation(len(poses)))
-    assert len(list(overlap.windows([shuffled], Settings()))) == 1
+    assert len(list(windows.windows([shuffled], CONTEXT))) == 1
 
 
 def test_pieces_leave_no_seam(monkeypatch):
-    _, seen = filmed(10 * engine.CONTEXT)
-    prior = engine.learn([seen.take(slice(600))], Settings())
-    whole = engine.apply(seen, prior, Settings())
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 1)
-    pieced = overlap.refined_whole(seen, prior, Settings())
+    _, seen = filmed(10 * CONTEXT)
+    prior = pipeline.learn([seen.take(slice(600))], Settings())
+    model = pipeline.adapt(sampling.scan([seen], Settings()), prior, Settings())
+    whole = pipeline.apply(seen, model)
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 1)
+    pieced = windows.refined_whole(seen, model)
     assert whole.repaired.mean() > 0.05
     np.testing.assert_allclose(pieced.xy, whole.xy, atol=0.002 * np.median(body_size(seen.xy)))
     assert (pieced.reasons == whole.reasons).mean() > 0.999
@@ -60,25 +62,26 @@ def test_pieces_leave_no_seam(monkeypatch):
 def test_a_crowd_is_refined_a_few_animals_at_a_time_with_the_same_result(monkeypatch):
     crowd = joined([filmed(seed=seed)[1] for seed in range(5)])
     crowd = replace(crowd, tracks=np.arange(300) // 60).take(np.argsort(crowd.frames))
-    prior = engine.learn([crowd], Settings())
-    whole, sizes, apply = engine.apply(crowd, prior, Settings()), [], engine.apply
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 700)
-    monkeypatch.setattr(engine, "apply", lambda p, *rest: sizes.append(len(p)) or apply(p, *rest))
-    pieced = overlap.refined_whole(crowd, prior, Settings())
+    prior = pipeline.learn([crowd], Settings())
+    model = pipeline.adapt(sampling.scan([crowd], Settings()), prior, Settings())
+    whole, sizes, apply = pipeline.apply(crowd, model), [], pipeline.apply
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 700)
+    monkeypatch.setattr(pipeline, "apply", lambda p, *rest: sizes.append(len(p)) or apply(p, *rest))
+    pieced = windows.refined_whole(crowd, model)
     assert sizes == [120, 120, 60]
     np.testing.assert_allclose(pieced.xy, whole.xy, atol=0.5)
 
 
 @pytest.fixture
 def streamed(monkeypatch):
-    monkeypatch.setattr(reading, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(reading, "PIECE_ROWS", 100)
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 1)
+    monkeypatch.setattr(resume, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(resume, "PIECE_ROWS", 100)
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 1)
     monkeypatch.setattr(sidefile, "BYTES_IN_MEMORY", 1000)
 
 
 def test_a_streamed_file_is_repaired_and_accounted_for(tmp_path, streamed):
-    frames = 6 * engine.CONTEXT
+    frames = 6 * CONTEXT
     truth, seen = filmed(frames)
     assert not refine_files(write_clip(tmp_path / "a.csv", frames=frames)).failed
     result = load_refinement(tmp_path / "refined/a.csv")
@@ -92,22 +95,22 @@ def test_a_streamed_file_is_repaired_and_accounted_for(tmp_path, streamed):
 
 
 def test_a_long_file_is_sampled_from_end_to_end_and_seen_whole(tmp_path, streamed, monkeypatch):
-    monkeypatch.setattr(reading, "KEPT_PIECES", 4)
+    monkeypatch.setattr(sampling, "KEPT_PIECES", 4)
     _, seen = filmed(2000)
     xy, scores = seen.xy.copy(), seen.scores.copy()
     xy[:1900, 0] = np.nan  # Shown only in a piece that the even spacing misses.
     scores[:, 1] = scores[:100] = 0.01  # Never shown, and a first piece without the animal.
     io.create(replace(seen, xy=xy, scores=scores), tmp_path / "a.csv")
-    contents = reading.read(tmp_path / "a.csv", Recipe(Settings()))
-    assert [part.frames[0] for part in contents.parts] == [0, 800, 1600, 1900]
-    assert contents.outline.mask.tolist() == [True, False, *[True] * 5]
+    contents = resume.read(tmp_path / "a.csv", Settings())
+    assert contents.poses.frames[::100].tolist() == [0, 800, 1600, 1900]
+    assert contents.inventory.mask.tolist() == [True, False, *[True] * 5]
 
 
 def test_many_clips_teach_a_bounded_sample_with_every_kind_in_it():
-    video, stills = (lessons.Outline("", 300, still, not still, {}) for still in (False, True))
-    chosen = lessons.shares([video] * 5001 + [stills] + [video] * 5000)
+    video, stills = (sampling.Inventory("", 300, still, not still, {}) for still in (False, True))
+    chosen = sampling.shares([video] * 5001 + [stills] + [video] * 5000)
     assert 5001 in chosen
-    assert 300 * len(chosen) < 1.1 * lessons.TOTAL_ROWS
+    assert 300 * len(chosen) < 1.1 * sampling.TOTAL_ROWS
     assert max(chosen) > 9500
 
 
@@ -140,7 +143,7 @@ def test_an_animal_gets_no_point_that_only_another_shows(monkeypatch, tmp_path, 
     pair.xy[120:, 0] = pair.xy[50:55, 0] = pair.xy[170:175, 1] = np.nan
     io.create(pair, tmp_path / "a.csv")
     refine_files(tmp_path / "a.csv", method=method)
-    monkeypatch.setattr(overlap, "WINDOW_POINTS", 100)
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 100)
     for result in (load(tmp_path / "refined/a.csv"), refine(pair, method=method).poses):
         stag, doe = (result.present[result.tracks == n] for n in range(2))
         assert not doe[:, 0].any()
@@ -151,5 +154,5 @@ def test_an_animal_gets_no_point_that_only_another_shows(monkeypatch, tmp_path, 
 def test_an_animal_shows_what_it_shows_in_any_piece():
     early, late = (herd(100, 2) for _ in range(2))
     early.xy[1::2, :2] = late.xy[1::2, 1:3] = np.nan
-    outline = lessons.Outline.of(early, Settings()) + lessons.Outline.of(late, Settings())
-    assert outline.by_animal == {"0": [True] * 4, "1": [True, False, True, True]}
+    inventory = sampling.Inventory.of(early, Settings()) + sampling.Inventory.of(late, Settings())
+    assert inventory.by_animal == {"0": [True] * 4, "1": [True, False, True, True]}

@@ -9,7 +9,7 @@ import pytest
 from clips import NAMES, filmed, names_of, tree, write_clip, write_clips
 
 from poseprior import fit, io, refine_files, save
-from poseprior.batch import overlap
+from poseprior.refine import windows
 
 BOTH = ["a.csv", "b.csv"]
 
@@ -135,12 +135,12 @@ def test_a_foreign_file_in_the_side_files_place_is_kept(tmp_path):
 
 @pytest.mark.parametrize("victim", ["a.csv", "out.csv"])
 def test_a_file_written_by_someone_else_during_the_run_is_noticed(tmp_path, monkeypatch, victim):
-    clip, refined = write_clip(tmp_path / "a.csv"), overlap.refined
+    clip, refined = write_clip(tmp_path / "a.csv"), windows.refined
 
     def interrupted(*arguments):
         write_clip(tmp_path / victim, seed=5)
         return refined(*arguments)
 
-    monkeypatch.setattr(overlap, "refined", interrupted)
+    monkeypatch.setattr(windows, "refined", interrupted)
     assert refine_files(clip, tmp_path / "out.csv").failed
     assert set(tree(tmp_path)) == {"a.csv", victim}

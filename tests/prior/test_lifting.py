@@ -5,9 +5,8 @@ import pytest
 
 from poseprior import rig
 from poseprior.poses import body_size
-from poseprior.prior.deformation import Deformation
 from poseprior.prior.lifting import lift
-from poseprior.prior.template import ANGLES, Template
+from poseprior.prior.template import ANGLES, Deformation, Template
 from poseprior.rig.bones import HINGES
 from poseprior.rig.species import sample_builds
 from poseprior.rig.stills import sample_figures

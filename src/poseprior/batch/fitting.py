@@ -9,9 +9,7 @@ import numpy as np
 
 from poseprior import io, progress
 from poseprior.arrays import FloatArray
-from poseprior.batch import lessons, reading
-from poseprior.batch.order import canonical
-from poseprior.batch.recipe import Recipe
+from poseprior.batch import resume
 from poseprior.batch.search import Walk
 from poseprior.errors import PosepriorError, concerning, needs_extra
 from poseprior.files import written_whole
@@ -19,10 +17,12 @@ from poseprior.io import guard, receipts
 from poseprior.poses import Poses
 from poseprior.prior import storage
 from poseprior.prior.prior import Prior
-from poseprior.refine import engine
+from poseprior.refine import pipeline, sampling
+from poseprior.refine.rows import canonical, columns_of
 from poseprior.refine.settings import Settings
+from poseprior.schemes import load_scheme
 
-Solid = tuple[FloatArray, tuple[str, ...] | None]
+Poses3D = tuple[FloatArray, tuple[str, ...] | None]
 """3D poses (poses, keypoints, 3), with their names if they have any."""
 
 
@@ -30,7 +30,7 @@ def sources(inputs: Sequence[Path]) -> list[Path]:
     """Return the files among and under ``inputs``, people's labels included."""
     files = []
     for path in inputs:
-        walk = Walk(wanted=_teaches, labels=True)
+        walk = Walk(wanted=_holds_poses, labels=True)
         found = walk.inputs(path) if path.is_dir() else [path]
         if walk.unreadable or not found:
             raise walk.failure([path])
@@ -38,7 +38,7 @@ def sources(inputs: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _teaches(path: Path) -> bool:
+def _holds_poses(path: Path) -> bool:
     if path.suffix.lower() != ".npz":
         return io.recognised(path)
     try:
@@ -47,26 +47,25 @@ def _teaches(path: Path) -> bool:
         return False
 
 
-def read(files: Sequence[Path], recipe: Recipe) -> list[tuple[str, Poses | Solid]]:
+def read(files: Sequence[Path], settings: Settings) -> list[tuple[str, Poses | Poses3D]]:
     """Return a bounded part of each file that says something new, under the file's name."""
-    parts: list[Sequence[Poses | Solid]] = []
+    parts: list[Poses | Poses3D] = []
     facts = []
     with progress.task("Reading", len(files)) as advance:
         for file in files:
-            if solid := io.read_3d(file):
-                parts.append([solid])
-                rows = len(solid[0])
+            if found := io.read_3d(file):
+                parts.append(found)
+                rows = len(found[0])
             else:
-                contents = reading.read(file, recipe)
-                limit = lessons.share(len(files))
-                parts.append(lessons.samples(contents.parts, recipe.settings, limit))
-                rows = contents.outline.rows
+                contents = resume.read(file, settings)
+                parts.append(sampling.sample(contents.poses, settings, sampling.share(len(files))))
+                rows = contents.inventory.rows
             facts.append((file, receipts.digest(file), rows))
             advance(1)
-    return [(str(files[at]), part) for at in lessons.distinct(facts) for part in parts[at]]
+    return [(str(files[at]), parts[at]) for at in resume.without_copies(facts)]
 
 
-def fit(inputs: Sequence[tuple[str, Poses | Solid]], settings: Settings) -> Prior:
+def fit(inputs: Sequence[tuple[str, Poses | Poses3D]], settings: Settings) -> Prior:
     """Fit a prior to named inputs of one kind, with the same keypoints."""
     first, expected = inputs[0][0], _kind(inputs[0][1])
     for name, part in inputs:
@@ -77,18 +76,15 @@ def fit(inputs: Sequence[tuple[str, Poses | Solid]], settings: Settings) -> Prio
                     "fit a prior to each"
                 )
     with concerning(first):
-        if flat := [part for _, part in inputs if isinstance(part, Poses)]:
-            return engine.fit(lessons.samples(flat, settings), settings)
-        solids = [part for _, part in inputs if not isinstance(part, Poses)]
-        names = solids[0][1]
-        xyz = [
-            points if own == names else points[:, [(own or ()).index(n) for n in names or ()]]
-            for points, own in solids
-        ]
-        return engine.fit_3d(np.concatenate(xyz), names, settings)
+        if flat := [sampling.scan([p], settings) for _, p in inputs if isinstance(p, Poses)]:
+            return pipeline.fit(sampling.samples(flat, settings), settings)
+        in_3d = [part for _, part in inputs if not isinstance(part, Poses)]
+        names = in_3d[0][1]
+        xyz = [points[:, columns_of(names, own)] if names else points for points, own in in_3d]
+        return pipeline.fit_3d(np.concatenate(xyz), names, settings)
 
 
-def _kind(part: Poses | Solid) -> tuple[str, str]:
+def _kind(part: Poses | Poses3D) -> tuple[str, str]:
     if isinstance(part, Poses):
         kind, points, names = "labels" if part.labels else "predictions", part.xy, part.names
     else:
@@ -97,10 +93,16 @@ def _kind(part: Poses | Solid) -> tuple[str, str]:
 
 
 def fit_files(
-    inputs: Sequence[Path], output: Path, recipe: Recipe, draw: Path | None, export: Path | None
+    inputs: Sequence[Path],
+    output: Path,
+    settings: Settings,
+    draw: Path | None,
+    export: Path | None,
+    force: bool,
 ) -> Prior:
     """Fit a prior and save it, with a drawing of its atoms and its 3D poses if asked for."""
-    recipe.validate()
+    if settings.scheme is not None:
+        load_scheme(settings.scheme)
     for archive in filter(None, (output, export)):
         if archive.suffix != ".npz":
             raise PosepriorError(f"{archive}: expected a name ending in .npz")
@@ -113,9 +115,9 @@ def fit_files(
     files = sources(inputs)
     with ExitStack() as claims:
         for target in (output, draw, export):
-            reads = [*files, *recipe.files().values()]
-            claims.enter_context(guard.claimed(target, reads, force=recipe.force))
-        prior = fit(read(files, recipe), recipe.settings)
+            reads = [*files, *resume.files_in(settings).values()]
+            claims.enter_context(guard.claimed(target, reads, force=force))
+        prior = fit(read(files, settings), settings)
         storage.save_prior(prior, output)
         if export:
             _export(prior, export)

@@ -6,11 +6,20 @@ from pathlib import Path
 
 from poseprior.batch.plan import Job
 from poseprior.batch.search import describe
-from poseprior.batch.writing import Written
+from poseprior.poses import SelfCheck
 from poseprior.refine.summary import Tally, verdict
 from poseprior.wording import counted, some
 
 MOST_REMARKS = 12
+
+
+@dataclass(frozen=True)
+class Written:
+    """What refining one file changed, and what was measured on it."""
+
+    tally: Tally
+    checks: tuple[SelfCheck, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass
@@ -73,9 +82,11 @@ class Batch:
         for job, done in self.refined.items():
             # Where the prior was trusted least comes first, so that it is never cut off.
             for check in done.checks:
-                about[check.trust, verdict(check)].append(job.source.name)
+                about[(check.trust, 1, -check.error), verdict(check)].append(job.source.name)
+            for warning in done.tally.warnings() if len(self.refined) > 1 else ():
+                about[(0.0, 2, 0.0), warning].append(job.source.name)
             for note in done.notes:
-                about[2.0, note].append(job.source.name)
+                about[(1.0, 0, 0.0), note].append(job.source.name)
         lines = []
         for (_, remark), names in sorted(about.items(), key=lambda item: item[0][0]):
             everywhere = len(names) >= len(self.refined)

@@ -1,28 +1,111 @@
 """A batch from start to end: look at each input, learn for each group, refine what is left."""
 
 import math
+import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 from poseprior import progress
-from poseprior.batch import lessons, reading, sharing, writing
-from poseprior.batch.outcome import Batch
-from poseprior.batch.plan import Job
-from poseprior.batch.reading import Survey
-from poseprior.batch.recipe import Recipe
-from poseprior.batch.search import OTHER
-from poseprior.batch.tasks import Executor, Failure, Result, Task, attempt
+from poseprior.batch import publish, resume
+from poseprior.batch.executors import (
+    Executor,
+    Failure,
+    Result,
+    Task,
+    ThisMachine,
+    attempt,
+    connected,
+)
+from poseprior.batch.outcome import Batch, Written
+from poseprior.batch.plan import Job, plan
+from poseprior.batch.resume import Choice, Request, Survey
+from poseprior.batch.search import OTHER, nothing_found
+from poseprior.errors import PosepriorError, needs_extra
+from poseprior.io import guard, sidefile
+from poseprior.kernels.runtime import cores
+from poseprior.poses import Poses, Refinement
 from poseprior.prior.prior import Prior
-from poseprior.refine import engine
+from poseprior.refine import pipeline, sampling, windows
+from poseprior.refine.summary import Tally
 from poseprior.wording import counted
+
+MOST_WORKERS = 8
+"""Unless the user asks for more: each one takes some hundreds of megabytes."""
+
 
 KEPT_BYTES = 1 << 29
 """How much of the inputs stays in memory between learning and refining, to be parsed only once."""
+
+# What each file adds to a task's cost, without and with learning from it.
+_FILE_COST, _LEARNING_COST = 1 << 20, 1 << 23
+
+
+def refine_files(
+    inputs: Sequence[Path],
+    output: str | os.PathLike[str] | None,
+    request: Request,
+    *,
+    workers: int | None = 1,
+    scheduler: str | None = None,
+    report: Path | None = None,
+    images: Path | None = None,
+) -> Batch:
+    """Refine ``inputs``. What is wrong with the whole request raises before anything is written."""
+    _check_report(report, images)
+    start = request.settings.start()
+    jobs, walk = plan(inputs, output)
+    alone = [job.source for job in jobs] == list(inputs)[:1]
+    if scheduler:
+        jobs, request = [job.absolute() for job in jobs], request.absolute()
+    options = list(resume.files_in(request.settings).values())
+    for job in jobs:
+        guard.refuse_inputs(job.target, options)
+    with guard.claimed(report, [*options, *(job.source for job in jobs)], force=request.force):
+        with publish.swept([job.target for job in jobs]), _executor(workers, scheduler) as executor:
+            batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
+        batch.failed |= walk.unreadable
+        batch.passed_over += walk.passed_over
+        if not (batch.outputs or batch.failed):
+            raise nothing_found(inputs, batch.passed_over)
+        if report and batch.outputs:
+            _write_report(batch, report, images)
+    return batch
+
+
+def _executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Executor]:
+    if scheduler is None:
+        return ThisMachine(workers or min(cores(), MOST_WORKERS))
+    return connected(scheduler)
+
+
+def _check_report(report: Path | None, images: Path | None) -> None:
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise PosepriorError(f"{report}: expected the report's name to end in .html")
+    if images and not report:
+        raise PosepriorError("--images is for the report's gallery: add --report FILE.html")
+    if images and not images.is_dir():
+        raise PosepriorError(f"{images}: expected a folder of images")
+    if images:
+        with needs_extra("video", "--images"):
+            import poseprior.media  # noqa: F401
+
+
+def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
+    from poseprior.report import write_report
+
+    outputs = [path.absolute() for path in batch.outputs.values()]
+    top = os.path.commonpath([path.parent for path in outputs])
+    pieces = {path.relative_to(top).as_posix(): partial(sidefile.pieces, path) for path in outputs}
+    failures = sorted(batch.failed.values())
+    # The caller has claimed the path already.
+    write_report(pieces, report, images=images, failures=failures, force=True)
+    batch.notes.append(f"Wrote the report: {report}")
 
 
 @dataclass
@@ -30,73 +113,70 @@ class Run:
     """One batch.
 
     Attributes:
-        recipe: How to refine.
-        start: The prior that the recipe names.
+        request: How to refine.
+        start: The prior that the request names.
         executor: Where the work on each file runs.
         saves_priors: Whether what is learnt is kept with the outputs.
     """
 
-    recipe: Recipe
+    request: Request
     start: Prior | None
     executor: Executor
     saves_priors: bool
     _outcome: Batch = field(default_factory=Batch)
-    _fingerprint: str = ""
 
     def refine(self, jobs: Sequence[Job]) -> Batch:
         """Refine ``jobs``. A file that fails is recorded, and the rest go on."""
-        self._fingerprint = self.recipe.fingerprint()
         surveys = self._survey(jobs)
-        if self.recipe.separately:
+        if self.request.settings.separately:
             self._refine_each(surveys)
         else:
             groups = defaultdict(list)
             for found in surveys:
-                groups[found.outline.group].append(found)
+                groups[found.inventory.group].append(found)
             for group in groups.values():
                 self._refine_together(group)
         return self._outcome
 
     def _survey(self, jobs: Sequence[Job]) -> list[Survey]:
-        sizes = [reading.size(job.source) for job in jobs]
+        sizes = [resume.size(job.source) for job in jobs]
         rooms = _rooms(sizes) if self.executor.local else [0.0] * len(jobs)
         tasks = [
-            Task(job.source, size, (job, room))
+            Task(job.source, size, size // 3, (job, room))  # parsing is a third of the work
             for job, size, room in zip(jobs, sizes, rooms, strict=True)
         ]
-        work = partial(reading.survey, recipe=self.recipe, fingerprint=self._fingerprint)
+        work = partial(resume.survey, request=self.request)
         surveys = list(self._map("Reading", work, tasks).values())
         self._outcome.passed_over[OTHER] += surveys.count(None)
         return [found for found in surveys if found]
 
     def _refine_each(self, surveys: list[Survey]) -> None:
-        choices = [sharing.Choice(sharing.own_name([s], self._fingerprint), True) for s in surveys]
+        choices = [Choice(resume.own_name([s], self.request), True) for s in surveys]
         self._write(list(zip(surveys, choices, strict=True)), None)
 
     def _refine_together(self, group: list[Survey]) -> None:
-        choice = sharing.choose(group, self._fingerprint, self.recipe.afresh)
+        choice = resume.choose(group, self.request)
         prior = choice.prior
         if not all(map(choice.finished, group)):
             if prior and choice.path:
                 self._outcome.reused.append(choice.path)
             else:
-                learnt = attempt(self._learn, _task(group[0], group, choice))
+                learnt = attempt(self._learn, Task(group[0].job.source, 0, 0, (group, choice)))
                 if isinstance(learnt, Failure):
                     self._fail(group, learnt)
                     return
                 prior = learnt
         self._write([(found, choice) for found in group], prior)
 
-    def _learn(self, group: list[Survey], choice: sharing.Choice) -> Prior:
-        teachers = sharing.distinct(group)
-        shares = lessons.shares([found.outline for found in teachers])
-        tasks = [_task(teachers[at], teachers[at], limit) for at, limit in shares.items()]
-        samples = self._map("Sampling", partial(reading.samples, recipe=self.recipe), tasks)
-        aligned = lessons.aligned(chain.from_iterable(samples.values()))
-        prior = engine.learn(aligned, self.recipe.settings, self.start)
+    def _learn(self, group: list[Survey], choice: Choice) -> Prior:
+        sources = resume.distinct(group)
+        shares = sampling.shares([found.inventory for found in sources])
+        tasks = [_task(sources[at], 0, limit) for at, limit in shares.items()]
+        samples = self._map("Sampling", partial(_sample, request=self.request), tasks)
+        prior = pipeline.learn(list(samples.values()), self.request.settings, self.start)
         if self.saves_priors:
-            path = sharing.prior_path(group[0].job.root, choice.name)
-            sharing.save(prior, path)
+            path = resume.prior_path(group[0].job.root, choice.name)
+            resume.save_prior(prior, path)
             self._outcome.learnt.append(path)
         redone = [s for s in group if s.earlier and s.earlier.intact and not choice.finished(s)]
         if redone:
@@ -106,7 +186,7 @@ class Run:
             )
         return prior
 
-    def _write(self, chosen: list[tuple[Survey, sharing.Choice]], prior: Prior | None) -> None:
+    def _write(self, chosen: list[tuple[Survey, Choice]], prior: Prior | None) -> None:
         tasks = []
         for found, choice in chosen:
             if found.job.source in self._outcome.failed:
@@ -114,14 +194,10 @@ class Run:
             if choice.finished(found):
                 self._outcome.finished.append(found.job)
             else:
-                tasks.append(_task(found, found, choice.name, choice.taught_by(found)))
-        work = partial(
-            writing.write,
-            recipe=self.recipe,
-            fingerprint=self._fingerprint,
-            prior=prior,
-            start=None if prior else self.start,
-        )
+                cost = _FILE_COST if prior else _LEARNING_COST
+                tasks.append(_task(found, cost, choice.name, choice.learnt_from(found)))
+        start = None if prior else self.start
+        work = partial(_refine_file, request=self.request, prior=prior, start=start)
         for position, written in self._map("Refining", work, tasks).items():
             self._outcome.refined[tasks[position].arguments[0].job] = written
 
@@ -147,15 +223,69 @@ class Run:
 
 def _rooms(sizes: list[int]) -> list[float]:
     """Return the bytes that each input may keep in memory. The first has to fit in any case."""
-    # Numbers take up to thrice the room of their text. Of a long file only samples are kept.
-    wanted = [3 * size if size <= reading.WHOLE_BYTES else 1 << 26 for size in sizes]
+    # Numbers take up to thrice the room of their text. Of a long file only a sample is kept.
+    wanted = [3 * size if size <= resume.WHOLE_BYTES else 1 << 24 for size in sizes]
     totals = accumulate(wanted)
     rooms = [room * (total <= KEPT_BYTES) for room, total in zip(wanted, totals, strict=True)]
     return [math.inf, *rooms[1:]]
 
 
-def _task(about: Survey, *arguments: Any) -> Task:
-    return Task(about.job.source, sum(size for size, _ in about.state), arguments)
+def _task(found: Survey, cost: int, *arguments: Any) -> Task:
+    size = sum(size for size, _ in found.state)
+    done = not cost and found.contents  # All that is left is to choose some rows.
+    return Task(found.job.source, size, 0 if done else size + cost, (found, *arguments))
+
+
+def _sample(found: Survey, limit: int, *, request: Request) -> Poses:
+    contents = found.contents or resume.read(found.job.source, request.settings)
+    return sampling.sample(contents.poses, request.settings, limit)
+
+
+def _refine_file(
+    found: Survey,
+    prior_name: str,
+    learnt_from: bool,
+    *,
+    request: Request,
+    prior: Prior | None,
+    start: Prior | None,
+) -> Written:
+    """Refine one file under ``prior``, or with none under what it learns itself from ``start``."""
+    job, settings, tally = found.job, request.settings, Tally()
+    contents = found.contents or resume.read(job.source, settings)
+    prior = prior or pipeline.learn(sampling.samples([contents], settings), settings, start)
+    model = pipeline.adapt(contents, prior, settings)
+    pieces = [contents.poses] if contents.whole else resume.pieces(job.source, settings)
+
+    def refined() -> Iterator[Refinement]:
+        nonlocal tally
+        for piece in windows.refined(pieces, model):
+            tally += Tally.of(piece)
+            yield piece
+            advance(len(piece.poses))
+
+    def approve() -> None:
+        if guard.state(job.source) != found.state:
+            raise PosepriorError(f"{job.source}: changed while it was being refined: run again")
+        publish.check(job.source, job.target, force=request.force)
+
+    run = {
+        "input": found.digest,
+        "settings": request.fingerprint,
+        "prior": prior_name,
+        "learnt_from": learnt_from,
+        "inventory": asdict(found.inventory),
+    }
+    with progress.task(f"Refining {job.source.name}", found.inventory.rows) as advance:
+        publish.publish(
+            refined(),
+            job.source,
+            job.target,
+            about={"run": run},
+            image_size=settings.image_size,
+            approve=approve,
+        )
+    return Written(tally, model.checks, model.notes)
 
 
 def _files(items: Sequence[object]) -> str:

@@ -37,13 +37,12 @@ def command(
     One prior serves every method: give it to poseprior refine --prior.
     """
     from poseprior.batch.fitting import fit_files
-    from poseprior.batch.recipe import Recipe
     from poseprior.refine.settings import Settings
     from poseprior.refine.summary import verdict
 
-    settings = Settings(scheme=scheme, species=species, video=video, seed=seed)
-    recipe = Recipe(settings, image_size=options.pixels(image_size), force=force)
-    prior = fit_files(inputs, output, recipe, draw, export_poses)
+    size = options.pixels(image_size)
+    settings = Settings(scheme=scheme, species=species, video=video, seed=seed, image_size=size)
+    prior = fit_files(inputs, output, settings, draw, export_poses, force)
     say(f"Saved a prior for {len(prior.names)} keypoints, learnt from {prior.origin}: {output}")
     for sentence in [*map(verdict, prior.checks), *prior.notes]:
         say(sentence)

@@ -43,6 +43,20 @@ def command(
         typer.Option(metavar="NUMBER", help="The weight of admm's penalty; by default chosen."),
     ] = None,
     video: options.Video = None,
+    repair: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND,...|none",
+            help="Which of noise, outliers, swaps and gaps to repair; by default all. "
+            "The rest are only flagged, in the side file.",
+        ),
+    ] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="KEYPOINT,...", help="Never change these keypoints.")
+    ] = None,
+    keep_scores: Annotated[
+        bool, typer.Option("--keep-scores", help="Leave the detector's scores on repaired points.")
+    ] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page that shows the changes.")
     ] = None,
@@ -88,6 +102,9 @@ def command(
         model=model,
         video=video,
         alpha=alpha,
+        repair=repair,
+        keep=keep,
+        keep_scores=keep_scores,
         separately=separately,
         seed=seed,
         image_size=options.pixels(image_size),

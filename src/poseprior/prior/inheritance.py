@@ -6,16 +6,12 @@ import numpy as np
 
 from poseprior import rig
 from poseprior.arrays import FloatArray
-from poseprior.prior.dynamics import Dynamics
 from poseprior.prior.prior import BodyPrior, Prior
 from poseprior.schemes.body import Body
 from poseprior.schemes.matching import pair_names
 
 FEWEST_KNOWN = 4
 """Any three points make a plausible view of any three others, so fewer tie nothing to a body."""
-
-# How far one detector's variance of jitter, and its sure score, differ between clips, as ratios.
-_SAME_JITTER, _SAME_SCORE = 2.5, 1.3
 
 
 def inherit(start: Prior, body: Body) -> BodyPrior | None:
@@ -41,20 +37,6 @@ def inherit(start: Prior, body: Body) -> BodyPrior | None:
             poses[:, ours] = part.poses[:, theirs]
     enough = np.isfinite(poses[0, :, 0]).sum() >= FEWEST_KNOWN
     return BodyPrior(body, poses=poses) if enough else None
-
-
-def inherit_motion(saved: Dynamics, own: Dynamics) -> Dynamics:
-    """Return a saved model of video if its detector is like that of ``own``, else ``own``.
-
-    The model is mostly of the detector: a noisier one's would smooth real movement away, and a
-    cleaner one's would take jitter for movement. The self-check is always the file's own.
-    """
-    jitters = [float(np.median(each.faults.jitter)) for each in (saved, own)]
-    scores = [each.faults.top_score for each in (saved, own)]
-    if max(jitters) > _SAME_JITTER * min(jitters) or max(scores) > _SAME_SCORE * min(scores):
-        return own
-    scale = replace(saved.scale, size=own.scale.size)
-    return replace(saved, scale=scale, roughness=own.roughness, error=own.error, trust=own.trust)
 
 
 def _placed(poses: FloatArray, theirs: Body, ours: Body, species: str) -> FloatArray:

@@ -1,25 +1,25 @@
 """Which of a file's points are really on the animal, and which of its poses show one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from poseprior.arrays import BoolArray, FloatArray
 from poseprior.poses import Poses, body_size
+from poseprior.schemes import Body, Skeleton
+from poseprior.scores import FAINT, UNSEEN, reaching, sure_score
 
 FEWEST_POINTS = 3
 """A still with fewer points has no shape to correct."""
 
-_FAINT = 0.35  # of a confident score: below this, a detector is guessing
-_ABSENT = 0.1  # of a sure score: a pose with no point above this shows no animal
 _LEAST_TRACK = 100  # poses; a shorter track may well have a limb hidden throughout
 _LEAST_POSES = 20  # fewer say nothing about what is rare or what moves
 
 
-def confident_score(scores: FloatArray) -> float:
-    """Return what this detector scores a point that it sees well, given present points' scores."""
-    scores = scores[np.isfinite(scores)]
-    return max(float(np.quantile(scores, 0.95)), 0.0) if scores.size else 0.0
+def sightings(poses: Poses) -> BoolArray:
+    """Return (rows, keypoints): which points are there, and more than the detector's guess."""
+    return reaching(poses.xy, poses.scores, sure_score(poses.xy, poses.scores), FAINT)
 
 
 def shown(poses: Poses) -> BoolArray:
@@ -32,9 +32,7 @@ def shown(poses: Poses) -> BoolArray:
     seen = poses.present
     if poses.scores is None or len(poses) < _LEAST_POSES:
         return np.asarray(seen.any(axis=0))
-    sure = confident_score(poses.scores[seen][:: 1 + seen.size // 50_000])
-    faint = (poses.scores < _FAINT * sure) & (sure > 0)
-    return np.asarray((seen & ~faint).sum(axis=0) > 0.01 * seen.sum(axis=0))
+    return np.asarray(sightings(poses).sum(axis=0) > 0.01 * seen.sum(axis=0))
 
 
 def shown_by_animal(poses: Poses) -> dict[str, list[bool]]:
@@ -54,31 +52,33 @@ def shown_by_animal(poses: Poses) -> dict[str, list[bool]]:
     }
 
 
-def shown_in_rows(
-    poses: Poses, overall: BoolArray, by_animal: Mapping[str, Sequence[bool]]
-) -> BoolArray:
-    """Return (rows, keypoints): which points both the file and each row's animal ever show."""
-    if poses.tracks is None or not by_animal:
-        return np.broadcast_to(overall, poses.xy.shape[:2])
-    tracks, animal = np.unique(poses.tracks, return_inverse=True)
-    masks = np.array([by_animal.get(str(track), overall) for track in tracks], bool)
-    return np.asarray(masks.reshape(-1, len(overall))[animal] & overall)
-
-
 def absent(xy: FloatArray, scores: FloatArray | None, sure: float) -> BoolArray:
     """Return (poses,): which show no animal, since every score is far below ``sure``.
 
     A ``sure`` of 0 means that the scores say nothing.
     """
-    if scores is None or not sure > 0:
-        return np.zeros(len(xy), bool)
-    return np.asarray(((scores < _ABSENT * sure) | np.isnan(xy[..., 0])).all(axis=1))
+    return np.asarray(~reaching(xy, scores, sure, UNSEEN).any(axis=1))
 
 
 def refinable(xy: FloatArray) -> BoolArray:
     """Return (poses,): which poses have enough points, and not all in one place."""
     enough = np.isfinite(xy[..., 0]).sum(axis=1) >= FEWEST_POINTS
     return np.asarray(enough & (body_size(xy) > 0))
+
+
+def bodies(skeleton: Skeleton, samples: Sequence[Poses]) -> tuple[list[Body], list[str]]:
+    """Return the bodies as the samples show them, and the names of the objects."""
+    seen = np.any([shown(sample) for sample in samples], axis=0)
+    loose, found = seen.copy(), []
+    for body in skeleton.bodies:
+        body = body.only(seen[body.columns])
+        votes = np.zeros(len(body.names))
+        for sample in samples:
+            votes += len(sample) * np.where(objects(sample.xy[:, body.columns], body.known), 1, -1)
+        body = body.only(votes <= 0)
+        loose[body.columns] = False
+        found += [body] if body.names else []
+    return found, list(compress(skeleton.names, loose))
 
 
 def objects(xy: FloatArray, known: BoolArray) -> BoolArray:

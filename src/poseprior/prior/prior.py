@@ -1,66 +1,58 @@
 """Everything that is learnt about one set of keypoints. One prior serves every method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from poseprior.arrays import BoolArray, FloatArray, IntArray
+from poseprior.arrays import BoolArray, FloatArray
 from poseprior.poses import SelfCheck
-from poseprior.prior.calibration import Calibration
-from poseprior.prior.dynamics import Dynamics
-from poseprior.prior.mixture import Mixture
-from poseprior.prior.noise import Noise
-from poseprior.prior.relief import Relief
 from poseprior.schemes.body import Body
+
+Pairs = tuple[tuple[int, int], ...]
+"""The (left, right) points of two parts that look alike, from the far end inwards."""
+
+
+def swappable(body: Body) -> list[Pairs]:
+    """Return what a detector may exchange: each of ``body.legs``, then each other mirror pair.
+
+    Two legs are swapped from their far end up to some joint.
+    """
+    legs = [tuple(zip(leg.left[::-1], leg.right[::-1], strict=True)) for leg in body.legs]
+    in_legs = {point for leg in body.legs for point in leg.left + leg.right}
+    right = body.weight_on("right")
+    others: list[Pairs] = [
+        ((point, other),)
+        for point, other in enumerate(body.mirror.tolist())
+        if (right[point], point) < (right[other], other) and point not in in_legs
+    ]
+    return legs + others
 
 
 @dataclass(frozen=True, eq=False)
-class StillModel:
-    """How one body looks in a single image, and how one detector gets it wrong.
+class SavedState:
+    """What one refiner learnt, as JSON values and arrays that only that refiner reads."""
 
-    Attributes:
-        mixture: The distribution of true poses.
-        noise: The detector's errors.
-        patterns: (patterns, points) the swaps that it makes: whose detection each point takes.
-        misfits: Quantiles of the misfit of the poses that were learnt from, for plausibility.
-        misplaced: (points,) which were not where the 3D poses have them, and so owe them nothing.
-        error: The self-check's median error, as a share of body size.
-        trust: The share of each correction that is applied.
-        shared: Whether it was learnt from several files, whose levels of noise may differ.
-    """
-
-    mixture: Mixture
-    noise: Noise
-    patterns: IntArray
-    misfits: FloatArray
-    misplaced: BoolArray
-    error: float
-    trust: float
-    shared: bool = False
+    version: int
+    values: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class BodyPrior:
-    """What is known about one animal in one view. Each part is None until something needs it.
+    """What is known about one animal in one view.
 
     Attributes:
         body: Its keypoints, less those that turned out to be objects or never to be shown.
-        poses: (poses, points, 3) 3D poses that stand in for the rig's, facing +x with z up.
-            NaN for points that they lack.
-        atoms: (atoms, known points, 3) the dictionary.
-        calibration: ``admm``'s weights and error model for this detector.
-        relief: The depth of each point, given a 2D pose.
-        stills: The default refiner's model of single images.
-        motion: Its model of video.
+        poses: (poses, points, 3) 3D poses, facing +x with z up, and NaN for points that they lack.
+            None means the rig's.
+        atoms: (atoms, covered points, 3) the dictionary of those poses, once it has been learnt.
+        states: What each refiner has learnt, by its name.
     """
 
     body: Body
     poses: FloatArray | None = None
     atoms: FloatArray | None = None
-    calibration: Calibration | None = None
-    relief: Relief | None = None
-    stills: StillModel | None = None
-    motion: Dynamics | None = None
+    states: dict[str, SavedState] = field(default_factory=dict)
 
     @property
     def covered(self) -> BoolArray:
@@ -78,7 +70,7 @@ class Prior:
         species: Whose proportions the rig started from.
         origin: What it was learnt from: "predictions", "labels" or "3D poses".
         bodies: One entry for each animal or view among the keypoints.
-        checks: The self-checks made while learning.
+        checks: The self-checks of the inputs that ``fit`` made it from.
         notes: Sentences for the user's summary.
     """
 

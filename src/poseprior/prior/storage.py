@@ -4,27 +4,31 @@ import json
 import types
 import typing
 import zipfile
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from poseprior.errors import PosepriorError, cannot
 from poseprior.files import written_whole
 from poseprior.prior.prior import Prior
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2 << 30
 _INDEX = "poseprior_prior"
+_FORMAT_1_SLOTS = {"stills": "stills", "motion": "video", "calibration": "admm"}
+
+_hints = cache(typing.get_type_hints)
 
 
 def save_prior(prior: Prior, path: Path) -> None:
     """Write ``prior`` to ``path``, whole or not at all."""
     arrays: dict[str, Any] = {}
-    index = json.dumps({"version": FORMAT_VERSION, "prior": _encode(prior, "prior", arrays)})
-    arrays[_INDEX] = np.frombuffer(index.encode(), np.uint8)
+    index = {"version": FORMAT_VERSION, "prior": _without_arrays(to_plain(prior), "prior", arrays)}
+    arrays[_INDEX] = np.frombuffer(json.dumps(index).encode(), np.uint8)
     with written_whole(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -38,12 +42,15 @@ def load_prior(path: Path) -> Prior:
             raise PosepriorError(f"{path}: expected a prior of at most 2 GiB, found {size} bytes")
         with np.load(path, allow_pickle=False) as arrays:
             index = json.loads(arrays[_INDEX].tobytes())
-            if index["version"] != FORMAT_VERSION:
+            if index["version"] not in (1, FORMAT_VERSION):
                 raise PosepriorError(
                     f"{path}: expected prior format {FORMAT_VERSION}, found {index['version']}: "
                     "upgrade poseprior"
                 )
-            return typing.cast(Prior, _decode(Prior, index["prior"], arrays))
+            plain = _with_arrays(index["prior"], "prior", arrays)
+        if index["version"] == 1:
+            plain["bodies"] = [_from_format_1(entry) for entry in plain["bodies"]]
+        return typing.cast(Prior, from_plain(Prior, plain))
     except OSError as error:
         raise cannot("read", path, error) from error
     except (zipfile.BadZipFile, LookupError, ValueError, TypeError, MemoryError) as error:
@@ -53,30 +60,59 @@ def load_prior(path: Path) -> Prior:
         ) from error
 
 
-def _encode(value: object, key: str, arrays: dict[str, NDArray[Any]]) -> object:
-    """Return ``value`` as JSON, moving its arrays to ``arrays`` under names that begin ``key``."""
-    if isinstance(value, np.ndarray):
-        arrays[key] = value
-        return key
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, tuple):
-        return [_encode(item, f"{key}.{n}", arrays) for n, item in enumerate(value)]
+def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had a slot for each refiner. Each gets the body's whole entry, as its version 1."""
+    filled = [name for slot, name in _FORMAT_1_SLOTS.items() if entry[slot] is not None]
+    states = {name: {"version": 1, "values": entry} for name in filled}
+    return {name: entry[name] for name in ("body", "poses", "atoms")} | {"states": states}
+
+
+def to_plain(value: Any) -> Any:
+    """Return nested dataclasses as JSON values and arrays."""
     if is_dataclass(value):
-        names = [field.name for field in fields(value)]
-        return {name: _encode(getattr(value, name), f"{key}.{name}", arrays) for name in names}
-    return value
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {name: to_plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [to_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(kind: Any, value: Any, arrays: Any) -> Any:
+def from_plain(kind: Any, value: Any) -> Any:
     """Rebuild a value of type ``kind``. The types come from our annotations, never the file."""
     origin, parameters = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
-        return None if value is None else _decode(parameters[0], value, arrays)
+        return None if value is None else from_plain(parameters[0], value)
     if origin is tuple:
         kinds = parameters[:1] * len(value) if parameters[-1] is ... else parameters
-        return tuple(_decode(*pair, arrays) for pair in zip(kinds, value, strict=True))
+        return tuple(from_plain(*pair) for pair in zip(kinds, value, strict=True))
+    if origin is dict:
+        return {name: from_plain(parameters[1], item) for name, item in dict(value).items()}
     if isinstance(kind, type) and is_dataclass(kind):
-        hints = typing.get_type_hints(kind)
-        return kind(**{name: _decode(hints[name], item, arrays) for name, item in value.items()})
-    return kind(value) if kind in (bool, int, float, str) else arrays[value]
+        hints = _hints(kind)
+        return kind(**{name: from_plain(hints[name], item) for name, item in dict(value).items()})
+    if kind in (bool, int, float, str):
+        return kind(value)
+    if kind is not Any and not isinstance(value, np.ndarray):
+        raise TypeError(f"expected an array, found {type(value).__name__}")
+    return value
+
+
+def _without_arrays(value: Any, key: str, arrays: dict[str, Any]) -> Any:
+    """Move each array to ``arrays``, and leave in its place its key, which is the way to it."""
+    if isinstance(value, np.ndarray):
+        arrays[key] = value
+        return key
+    if isinstance(value, dict):
+        return {at: _without_arrays(item, f"{key}.{at}", arrays) for at, item in value.items()}
+    if isinstance(value, list):
+        return [_without_arrays(item, f"{key}.{at}", arrays) for at, item in enumerate(value)]
+    return value
+
+
+def _with_arrays(value: Any, key: str, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {at: _with_arrays(item, f"{key}.{at}", arrays) for at, item in value.items()}
+    if isinstance(value, list):
+        return [_with_arrays(item, f"{key}.{at}", arrays) for at, item in enumerate(value)]
+    return arrays[key] if value == key else value

@@ -1,5 +1,6 @@
-"""Sorting a file's rows into stills and each animal's track, and choosing some to learn from."""
+"""Sorting a file's rows into stills and each animal's track."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,36 +8,48 @@ import numpy as np
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.poses import Poses
 from poseprior.prior.membership import refinable
+from poseprior.refine.refiner import Clip
 from poseprior.refine.settings import Settings
-from poseprior.refine.temporal import Clip
 
-SAMPLE_ROWS = 8000
 _OFF_ANY_IMAGE = 1e9  # pixels; such a coordinate is a placeholder, and would overflow float32
-_RUN = 500  # frames; long enough to hold many strides
 
 
 def is_video(poses: Poses, settings: Settings) -> bool:
     """Return whether the rows are to be treated as frames."""
-    if settings.method != "bayes":
+    if not settings.uses_time:
         return False
     if settings.video is not None:
         return settings.video
     return poses.frames is not None and not poses.labels
 
 
-def numbered(poses: Poses, settings: Settings) -> Poses:
-    """Give frame numbers to stills that the user has declared to be video.
+def numbered(poses: Poses, settings: Settings, start: int = 0) -> Poses:
+    """Give frame numbers from ``start`` to stills that the user has declared to be video.
 
-    Each image is a frame, in the order in which it first appears.
+    Each image is a frame, in the order in which it first appears. With no images, each animal's
+    rows are its frames.
     """
     if poses.frames is not None or not settings.video:
         return poses
     if poses.images is None:
-        return replace(poses, frames=np.arange(len(poses)))
+        tracks = np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
+        order = np.argsort(tracks, kind="stable")
+        frames = np.empty(len(poses), int)
+        frames[order] = np.arange(len(poses)) - np.searchsorted(tracks[order], tracks[order])
+        return replace(poses, frames=start + frames)
     if poses.images.dtype.kind in "iu":
         return replace(poses, frames=poses.images)
     _, first, image = np.unique(poses.images, return_index=True, return_inverse=True)
-    return replace(poses, frames=first.argsort().argsort()[image])
+    return replace(poses, frames=start + first.argsort().argsort()[image])
+
+
+def numbered_on(pieces: Iterable[Poses], settings: Settings) -> Iterator[Poses]:
+    """Number the consecutive pieces of one file, each from where the last one ended."""
+    start = 0
+    for piece in pieces:
+        yield (piece := numbered(piece, settings, start))
+        if piece.frames is not None:
+            start = int(piece.frames.max(initial=start - 1)) + 1
 
 
 def split(poses: Poses, settings: Settings) -> tuple[IntArray, list[IntArray]]:
@@ -57,28 +70,6 @@ def split(poses: Poses, settings: Settings) -> tuple[IntArray, list[IntArray]]:
     tracked = order[~still]
     clips = np.split(tracked, np.flatnonzero(np.diff(tracks[tracked])) + 1)
     return np.sort(order[still]), [clip for clip in clips if len(clip)]
-
-
-def sample(poses: Poses, settings: Settings, limit: int = SAMPLE_ROWS) -> Poses:
-    """Return about ``limit`` rows to learn from: stills at random, and video in runs."""
-    poses = numbered(poses, settings)
-    if len(poses) <= limit:
-        return poses
-    rng = np.random.default_rng(settings.seed)
-    stills, clips = split(poses, settings)
-    occupied = np.asarray(poses.present.any(axis=1))
-    share = limit / max(occupied.sum(), limit)
-    stills = stills[occupied[stills]]
-    chosen = [rng.choice(stills, int(np.ceil(share * len(stills))), replace=False)]
-    length = min(_RUN, limit)
-    runs = [
-        rows[start : start + length]
-        for rows in (clip[occupied[clip]] for clip in clips)
-        for start in range(0, len(rows), length)
-    ]
-    spaced = np.linspace(0, len(runs), int(np.ceil(share * len(runs))), endpoint=False)
-    chosen += [runs[int(position)] for position in spaced]
-    return poses.take(np.sort(np.concatenate(chosen)))
 
 
 def cells_at(rows: IntArray, columns: IntArray) -> tuple[slice | IntArray, ...]:
@@ -102,16 +93,32 @@ def points_of(
     return xy, None if poses.scores is None or poses.labels else poses.scores[cells].copy()
 
 
-def refinable_points(
-    poses: Poses, rows: IntArray, columns: IntArray
-) -> tuple[IntArray, FloatArray, FloatArray | None]:
-    """Return those of the rows that have a shape to correct, and their points at the columns."""
-    xy, scores = points_of(poses, rows, columns)
-    usable = refinable(xy)
-    return rows[usable], xy[usable], None if scores is None else scores[usable]
+def clips_of(
+    poses: Poses, groups: list[IntArray], columns: IntArray, *, video: bool
+) -> list[tuple[IntArray, Clip]]:
+    """Return one body's clip in each group of rows, with its rows. Empty clips are left out.
+
+    Of stills, only those are taken that have a shape to correct.
+    """
+    clips = []
+    for rows in filter(len, groups):
+        frames = poses.frames[rows] if video and poses.frames is not None else None
+        clip = Clip(*points_of(poses, rows, columns), frames)
+        if not video:
+            usable = refinable(clip.xy)
+            rows, clip = rows[usable], clip.take(usable)
+        if np.isfinite(clip.xy[..., 0]).any():
+            clips.append((rows, clip))
+    return clips
 
 
-def clip_of(poses: Poses, rows: IntArray, columns: IntArray) -> Clip:
-    """Return one body's points along a track that ``split`` found."""
-    assert poses.frames is not None  # without them there are no tracks
-    return Clip(*points_of(poses, rows, columns), poses.frames[rows])
+def canonical(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return what all orders of ``names`` have in common. Repeated names have only one order."""
+    return tuple(sorted(names)) if len(set(names)) == len(names) else names
+
+
+def columns_of(names: tuple[str, ...], own: tuple[str, ...] | None) -> IntArray:
+    """Return where each of ``names`` is among ``own``, if those are the same in another order."""
+    if not own or own == names or canonical(own) != canonical(names):
+        return np.arange(len(names))
+    return np.array([own.index(name) for name in names])

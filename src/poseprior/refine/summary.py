@@ -1,18 +1,26 @@
-"""What refining changed, as counts that add up over pieces and files, and in plain words."""
+"""What refining changed and found, as counts that add up, and in plain words."""
 
 from dataclasses import dataclass, field, fields
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
-from poseprior.arrays import IntArray
-from poseprior.poses import REPAIR_DISTANCE, Reason, Refinement, SelfCheck, body_size
-from poseprior.wording import counted
+from poseprior.arrays import FloatArray, IntArray
+from poseprior.poses import HIT_DISTANCE, REPAIR_DISTANCE, Reason, Refinement, SelfCheck, body_size
+from poseprior.prior.inheritance import FEWEST_KNOWN
+from poseprior.prior.prior import BodyPrior
+from poseprior.schemes.body import Body
+from poseprior.wording import counted, some
 
 STEP = 0.0005
 """The width of a bin of ``Tally.moves``, as a share of body size."""
 
 BINS = round(REPAIR_DISTANCE / STEP) + 1
+
+CHECK_NAMES = "check the keypoints' names with poseprior schemes FILE"
+
+_UNUSUALLY_MANY = 0.25  # of a file's points; a working detector needs far fewer repairs
 
 _CAUSES = {
     Reason.SWAP: "put back on the correct leg or side",
@@ -33,6 +41,8 @@ class Tally:
         locked: Poses that people placed, which never change.
         points: Points in the output.
         repairs: (reasons,) repaired points, by ``Reason``.
+        rejected: Points that stay where they are, with a low score.
+        flagged: Outliers, swaps and gaps that were found, and left as they came.
         moves: (``BINS``,) points that were not repaired, by how far they moved, in ``STEP``s.
     """
 
@@ -42,6 +52,8 @@ class Tally:
     locked: int = 0
     points: int = 0
     repairs: IntArray = field(default_factory=lambda: np.zeros(len(Reason), int))
+    rejected: int = 0
+    flagged: int = 0
     moves: IntArray = field(default_factory=lambda: np.zeros(BINS, int))
 
     @classmethod
@@ -51,16 +63,20 @@ class Tally:
         present = original.present
         seen = present.any(axis=1)
         locked = seen & (False if original.locked is None else original.locked)
+        moved, reasons, repaired = refinement.moved, refinement.reasons, refinement.repaired
+        rejected = repaired & (moved == 0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            steps = refinement.moved / (STEP * body_size(original.xy)[:, None])
-        steps = np.nan_to_num(steps[present & ~refinement.repaired]).clip(max=BINS - 1)
+            steps = moved / (STEP * body_size(original.xy)[:, None])
+        steps = np.nan_to_num(steps[present & ~repaired]).clip(max=BINS - 1)
         return cls(
             poses=int(seen.sum()),
             absent=int((~seen).sum()),
             passed=int((refinement.skipped & seen & ~locked).sum()),
             locked=int(locked.sum()),
             points=int(refinement.poses.present.sum()),
-            repairs=np.bincount(refinement.reasons[refinement.repaired], minlength=len(Reason)),
+            repairs=np.bincount(reasons[repaired & ~rejected], minlength=len(Reason)),
+            rejected=int(rejected.sum()),
+            flagged=int(((reasons > Reason.NOISE) & ~repaired & ~(moved > 0)).sum()),
             moves=np.bincount(np.rint(steps).astype(int), minlength=BINS),
         )
 
@@ -75,7 +91,17 @@ class Tally:
 
     def sentences(self) -> list[str]:
         """Say what changed, for someone who has not read the manual."""
-        lines = [self._repairs()]
+        lines = [self._repairs(), *self.warnings()]
+        if self.rejected:
+            lines.append(
+                f"Gave a low score to {counted(self.rejected, 'wrong point')} "
+                "that could not be placed."
+            )
+        if self.flagged:
+            lines.append(
+                f"Flagged {counted(self.flagged, 'point')} as outliers, swaps or gaps, "
+                "without repairing them."
+            )
         if self.moves.any():
             others = "The other points" if self.repairs.any() else "The points"
             if self.median_move:
@@ -86,13 +112,24 @@ class Tally:
         if self.passed:
             lines.append(
                 f"{counted(self.passed, 'pose')} passed through unchanged: "
-                "too few points, all in one place, no animal, or too little to learn from."
+                "too few points, all in one place, no animal, too little to learn from, "
+                "or a failed self-check."
             )
         if self.locked:
             lines.append(f"{counted(self.locked, 'pose')} that people placed stayed unchanged.")
         if self.absent:
             lines.append(f"{counted(self.absent, 'row')} with no animal stayed empty.")
         return lines
+
+    def warnings(self) -> list[str]:
+        """Return a sentence if unusually many of the detector's own points were overruled."""
+        overruled = self.repairs.sum() - self.repairs[Reason.FILLED] + self.rejected
+        if overruled <= _UNUSUALLY_MANY * self.points:
+            return []
+        return [
+            f"Unusually many detected points were changed ({overruled / self.points:.0%}): "
+            "look at them (--report) before relying on the result."
+        ]
 
     def _repairs(self) -> str:
         if not self.poses:
@@ -113,3 +150,41 @@ class Tally:
 def verdict(check: SelfCheck) -> str:
     """Return a self-check's finding, with the body that it is about."""
     return f"Body {check.body}: {check.verdict}" if check.body else check.verdict
+
+
+def self_check(
+    body: Body, misses: FloatArray, trust: float, advice: str = CHECK_NAMES
+) -> SelfCheck:
+    """Say what a self-check measured: how far, in body sizes, hidden points were missed.
+
+    ``advice`` ends the verdict of one that has earned less than full trust.
+    """
+    misses = misses[np.isfinite(misses)]
+    if not misses.size:
+        verdict = "There is too little data for a self-check: look at the changes (--report)."
+        return SelfCheck(body.name, float("nan"), trust, verdict)
+    error = float(np.median(misses))
+    verdict = (
+        f"In a self-check, {counted(misses.size, 'hidden point')} came back with a median error of "
+        f"{error:.1%} of body size, {np.mean(misses <= HIT_DISTANCE):.0%} of them within "
+        f"{HIT_DISTANCE:.0%}."
+    )
+    if trust < 1:
+        extent = f"Changes are cut to {trust:.0%}" if trust else "Nothing is changed"
+        verdict += f" {extent}: {advice}."
+    return SelfCheck(body.name, error, trust, verdict)
+
+
+def called(body: Body) -> str:
+    """Return "body", with its name if it has one."""
+    return f"body of {body.name}" if body.name else "body"
+
+
+def off_the_rig(part: BodyPrior, fate: str = "learnt from the data alone") -> tuple[str, ...]:
+    """Return a note on the points that no 3D pose describes, if there are any."""
+    body, covered = part.body, part.covered
+    if covered.sum() < FEWEST_KNOWN:
+        why = body.oddity or "the rig knows too few of its keypoints"
+        return (f"The prior for the {called(body)} is {fate}: {why}.",)
+    names = list(compress(body.names, ~covered))
+    return (f"Not on the rig, and so {fate}: {some(names)}.",) if names else ()

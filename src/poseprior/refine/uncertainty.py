@@ -1,22 +1,57 @@
-"""Turning positions and round errors into an ``Estimate``, for the paper's two refiners."""
+"""How wrong a refiner of stills may be: estimates with round errors, and hidden points' misses."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from poseprior.arrays import FloatArray
+from poseprior.arrays import FloatArray, IntArray
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason, body_size
-from poseprior.rowwise import joined
+from poseprior.prior.membership import FEWEST_POINTS
+from poseprior.refine.refiner import Clip
+from poseprior.scores import CONFIDENT, reaching, sure_score
 
 _PIECE = 8192
+_TRIALS = 300
+_POOLED_TRIALS = 5
 _LEVELS = np.linspace(0, 1, 41)
 _OUTLIER_MOVE = 0.15  # of body size: further than noise carries a point
 
 
-def in_pieces(estimate: Callable[[slice], Estimate], count: int) -> Estimate:
-    """Estimate ``count`` rows a few at a time, since a pose's cameras are far larger than it."""
-    pieces = [estimate(slice(start, start + _PIECE)) for start in range(0, count or 1, _PIECE)]
-    return joined(pieces)
+def in_pieces(
+    estimate: Callable[[IntArray], Estimate], rows: IntArray, points: IntArray, clip: Clip
+) -> Estimate:
+    """Estimate some ``rows`` of a clip, a few at a time, since a pose's cameras far outweigh it.
+
+    ``points`` says where each of the estimate's points is in the clip, or -1.
+    """
+    whole, there = Estimate.blank(*clip.xy.shape[:2]), points >= 0
+    for start in range(0, len(rows), _PIECE):
+        some = rows[start : start + _PIECE]
+        piece = estimate(some)
+        for name in ("xy", "covariance", "confidence", "reasons", "depth"):
+            getattr(whole, name)[np.ix_(some, points[there])] = getattr(piece, name)[:, there]
+        whole.plausibility[some] = piece.plausibility
+    return whole
+
+
+def hidden_misses(predict: Callable[[Clip], Estimate], clip: Clip) -> FloatArray:
+    """Hide one confident point at a time, and return (trials, points) its miss in body sizes."""
+    sure = reaching(clip.xy, clip.scores, sure_score(clip.xy, clip.scores), CONFIDENT)
+    rows, points = np.nonzero(sure & (sure.sum(axis=1) > FEWEST_POINTS)[:, None])
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_TRIALS]
+    rows, hidden = rows[chosen], (np.arange(len(chosen)), points[chosen])
+    rest, misses = clip.take(rows), np.full((len(rows), sure.shape[1]), np.nan)
+    rest.xy[hidden] = np.nan
+    shift = predict(rest).xy[hidden] - clip.xy[rows][hidden]
+    misses[hidden] = np.hypot(*shift.T) / body_size(clip.xy[rows])
+    return misses
+
+
+def hit_rates(misses: FloatArray) -> FloatArray:
+    """Return (points,): the share of ``misses`` (trials, points) that are hits; low if few."""
+    hits, trials = (misses <= HIT_DISTANCE).sum(axis=0), np.isfinite(misses).sum(axis=0)
+    pooled = hits.sum() / (trials.sum() + _POOLED_TRIALS)
+    return np.asarray((hits + _POOLED_TRIALS * pooled) / (trials + _POOLED_TRIALS))
 
 
 def misfit_quantiles(misfits: FloatArray) -> tuple[float, ...]:

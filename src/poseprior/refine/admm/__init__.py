@@ -1,7 +1,6 @@
 """The paper's optimiser: ``solve`` is Algorithm 2, and the rest fits it to a file."""
 
-from poseprior.prior.calibration import Calibration
-from poseprior.refine.admm.calibration import calibrate
+from poseprior.refine.admm.calibration import Calibration, calibrate
 from poseprior.refine.admm.refiner import estimate
 from poseprior.refine.admm.solver import Solution, solve
 

@@ -3,20 +3,43 @@
 Variances here are on each axis, as shares of the pose's own variance about its centre.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from poseprior.arrays import FloatArray
-from poseprior.prior.calibration import Calibration
 from poseprior.prior.membership import refinable
 from poseprior.refine.admm.noise import CONFIDENT, MEDIAN_CHI_SQUARE, noise_floor
 from poseprior.refine.admm.solver import Solution, solve
 from poseprior.refine.uncertainty import misfit_quantiles
+from poseprior.scores import sure_score as sure_score
 
 _DETAIL = 0.04**2  # the variance of real animals about what a dictionary can express
 _ALPHA_PER_VARIANCE = 28.0
 _LEAST_WEIGHT = 0.01
 _SHAKE = 0.03
 _MOST_POSES = 1500
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How to run the optimiser. Every field is a JSON value.
+
+    Attributes:
+        alpha: The weight of the penalty in Eq. 7.
+        noise: The variance of a confident point's error.
+        sure: The score from which a point has full weight. Zero means that scores are not used.
+        shares: (points,) how much of the way to its fit each confident point moves.
+        spreads: (points,) the variance of each point's error when it is hidden and filled in.
+        misfits: Quantiles of the poses' distance from their fits.
+    """
+
+    alpha: float
+    noise: float
+    sure: float
+    shares: tuple[float, ...]
+    spreads: tuple[float, ...]
+    misfits: tuple[float, ...]
 
 
 def calibrate(
@@ -46,17 +69,6 @@ def calibrate(
         spreads=tuple(_spreads(xy, weights, atoms, chosen, noise).tolist()),
         misfits=misfit_quantiles(misfit(xy, weights, fitted)),
     )
-
-
-def sure_score(xy: FloatArray, scores: FloatArray | None) -> float:
-    """Return the score that a quarter of the points reach, since detectors' scales differ.
-
-    It is 0 where no score is positive, as when a tool writes 0 or -1 for want of any.
-    """
-    given = (
-        np.empty(0) if scores is None else scores[np.isfinite(xy[..., 0] + scores) & (scores > 0)]
-    )
-    return float(np.quantile(given, 0.75)) if len(given) else 0.0
 
 
 def weigh(xy: FloatArray, scores: FloatArray | None, sure: float) -> FloatArray:

@@ -1,18 +1,95 @@
 """``--method admm``: the solver's fit, and how far to believe it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
 import numpy as np
 
-from poseprior.arrays import FloatArray
+from poseprior.arrays import FloatArray, IntArray
+from poseprior.errors import PosepriorError
 from poseprior.poses import Estimate
-from poseprior.prior.calibration import Calibration
+from poseprior.prior import dictionary
+from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.membership import FEWEST_POINTS, absent
-from poseprior.refine.admm.calibration import misfit, scarcity, square_errors, weigh
+from poseprior.prior.prior import BodyPrior
+from poseprior.refine.admm.calibration import (
+    Calibration,
+    calibrate,
+    misfit,
+    scarcity,
+    square_errors,
+    weigh,
+)
 from poseprior.refine.admm.solver import solve
-from poseprior.refine.uncertainty import assemble, in_pieces
+from poseprior.refine.refiner import Adapted, Clip
+from poseprior.refine.summary import off_the_rig, self_check
+from poseprior.refine.uncertainty import assemble, hidden_misses, hit_rates, in_pieces
+from poseprior.rowwise import joined
 
 _DOUBTFUL = 0.1  # the weight below which a point starts to count as missing
 _LEAST_SHARE = 0.1  # so that it does even in a file with no noise
 _LEAST_NOISE = 0.036**2  # labels themselves differ by about 1% of body size
+
+
+@dataclass(frozen=True, eq=False)
+class AdmmState:
+    """The dictionary (atoms, covered points, 3), and how to run the optimiser on these files."""
+
+    atoms: FloatArray
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class AdmmRefiner:
+    """Moves each pose towards the projection of its nearest 3D pose in the dictionary."""
+
+    species: str
+    seed: int
+    alpha: float | None
+
+    context: ClassVar[int] = 0
+    state_type: ClassVar[type] = AdmmState
+    version: ClassVar[int] = 2
+
+    def fit(
+        self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: AdmmState | None
+    ) -> AdmmState:
+        if part.covered.sum() < FEWEST_KNOWN:
+            raise PosepriorError(
+                f"--method admm needs {FEWEST_KNOWN} keypoints of a quadruped or a prior from 3D "
+                f"poses, and found {part.covered.sum()}: use the default method, which learns any "
+                "body"
+            )
+        atoms = dictionary.atoms_for(part, self.species, self.seed)
+        clip = joined([clip for clips in files for clip in clips]).at(np.flatnonzero(part.covered))
+        return AdmmState(atoms, calibrate(clip.xy, clip.scores, atoms, self.alpha))
+
+    def adapt(
+        self, clips: Sequence[Clip], part: BodyPrior, shared: AdmmState
+    ) -> Adapted[tuple[IntArray, AdmmState]]:
+        state, calibration = (np.flatnonzero(part.covered), shared), shared.calibration
+        misses = hidden_misses(lambda clip: self.predict([clip], state), joined(clips))
+        notes = off_the_rig(part, "left in place")
+        if calibration.noise == 0 and min(calibration.shares) < 1:
+            notes += (
+                "No noise was found, so little is changed: give --alpha to apply the whole fit.",
+            )
+        check = self_check(part.body, misses, trust=1.0)
+        return Adapted(state, (check,), notes, hit_rates(misses), {"alpha": calibration.alpha})
+
+    def predict(self, clips: Sequence[Clip], state: tuple[IntArray, AdmmState]) -> Estimate:
+        (points, shared), clip = state, joined(clips)
+        known = clip.at(points)
+
+        def piece(rows: IntArray) -> Estimate:
+            some = known.take(rows)
+            return estimate(some.xy, some.scores, shared.atoms, shared.calibration)
+
+        return in_pieces(piece, np.arange(len(clip)), points, clip)
+
+    def upgrade(self, values: dict[str, Any], version: int) -> dict[str, Any]:
+        return {name: values[name] for name in ("atoms", "calibration")}
 
 
 def estimate(
@@ -22,12 +99,6 @@ def estimate(
     weights = weigh(xy, scores, calibration.sure)
     weights[absent(xy, scores, calibration.sure)] = 0
     weights[np.count_nonzero(weights, axis=1) < FEWEST_POINTS] = 0
-    return in_pieces(lambda rows: _estimate(xy[rows], weights[rows], atoms, calibration), len(xy))
-
-
-def _estimate(
-    xy: FloatArray, weights: FloatArray, atoms: FloatArray, calibration: Calibration
-) -> Estimate:
     solution = solve(xy, weights, atoms, calibration.alpha)
     seen = weights > 0
     doubt = 1 / np.where(seen, weights, 1)

@@ -1,25 +1,31 @@
 """``--method network``: a trained model applied to a file's poses."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError
-from poseprior.poses import Estimate, Poses, SelfCheck
+from poseprior.poses import Estimate
 from poseprior.prior import membership
+from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
-from poseprior.refine.admm.calibration import sure_score, weigh
+from poseprior.refine.admm.calibration import weigh
 from poseprior.refine.admm.noise import noise_floor
 from poseprior.refine.network.examples import frame
-from poseprior.refine.network.model import BodyModel, Model, load_model
-from poseprior.refine.rows import points_of
-from poseprior.refine.uncertainty import assemble, in_pieces
+from poseprior.refine.network.model import BodyModel, load_model
+from poseprior.refine.refiner import Adapted, Clip
+from poseprior.refine.settings import Settings
+from poseprior.refine.summary import self_check
+from poseprior.refine.uncertainty import assemble, hidden_misses, hit_rates, in_pieces
+from poseprior.rowwise import joined
 from poseprior.schemes.matching import pair_names
+from poseprior.scores import sure_score
 
+_LEAST_MATCH = 0.75  # with fewer of its points, a network would see what it was never trained on
 _FEWEST_POSES = 20  # to measure a file's noise
 _MOST_POSES = 1500
 _MARGIN = 1.5  # a file with this many times less variance still counts as equally noisy
@@ -27,55 +33,105 @@ _FAINT = 0.01**2  # a variance too small to measure
 _DEPTH_ALPHA = 0.01
 
 
-def check(samples: Sequence[Poses], path: Path, names: Sequence[str]) -> tuple[SelfCheck, ...]:
-    """Compare the samples' noise with what each network was trained to remove.
+@dataclass(frozen=True, eq=False)
+class NetworkState:
+    """How one of the model's networks serves a body.
 
-    A network moves points as far as its training noise calls for, which would spoil cleaner poses.
+    Attributes:
+        network: Its position among the model's bodies.
+        points: Where each of its points is in the body, or -1.
+        sure: The file's sure score.
+        trust: The share of each move that is made in this file.
     """
-    model, checks = load_model(path), []
-    for body, columns in _matches(model, path, names):
-        points = [_points(sample, columns) for sample in samples]
-        xy = np.concatenate([xy for xy, _ in points])
-        weights = np.concatenate([weigh(xy, score, sure_score(xy, score)) for xy, score in points])
-        rows = np.flatnonzero(membership.refinable(xy))
-        rows = rows[:: 1 + len(rows) // _MOST_POSES]
-        trust, verdict = 1.0, "Too few poses to compare their noise with the network's training."
-        if body.noise is None:
-            verdict = "The network was trained on one detector's errors, and suits only that one."
-        elif len(rows) >= _FEWEST_POSES:
-            noise = noise_floor(xy[rows], weights[rows], body.network.atoms.numpy())
-            ratio = (noise + _FAINT) / (body.noise + _FAINT)
-            trust = min(_MARGIN * ratio, 1.0)
-            verdict = (
-                f"These poses are {ratio**0.5:.1f} times as noisy as the network was trained for"
+
+    network: int
+    points: IntArray
+    sure: float = 0.0
+    trust: float = 1.0
+
+
+@dataclass(frozen=True)
+class NetworkRefiner:
+    """Applies the network that ``poseprior train`` saved at ``model``."""
+
+    model: Path
+
+    context: ClassVar[int] = 0
+    state_type: ClassVar[type] = NetworkState
+    version: ClassVar[int] = 2
+
+    def fit(
+        self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: NetworkState | None
+    ) -> NetworkState:
+        model, matches = load_model(self.model), []
+        for number, trained in enumerate(model.bodies):
+            names = [model.names[column] for column in trained.columns]
+            pairs = pair_names(names, part.body.names)
+            rank = len(pairs) / len(names), trained.name == part.body.name
+            matches.append((rank, number, names, pairs))
+        (share, _), number, names, pairs = max(matches, key=lambda match: match[0])
+        if share < _LEAST_MATCH:
+            lacking = [name for point, name in enumerate(names) if point not in pairs]
+            raise PosepriorError(
+                f"{self.model}: was trained on {len(names)} keypoints, of which the poses lack "
+                f"{len(lacking)}, such as {lacking[0]}: train a network on the poses' own keypoints"
             )
-            verdict += "." if trust == 1 else f", so points move {trust:.0%} of the way."
-        checks.append(SelfCheck(body.name, float("nan"), trust, verdict))
-    return tuple(checks)
+        return NetworkState(number, np.array([pairs.get(point, -1) for point in range(len(names))]))
+
+    def adapt(
+        self, clips: Sequence[Clip], part: BodyPrior, shared: NetworkState
+    ) -> Adapted[NetworkState]:
+        clip = joined(clips)
+        sure = sure_score(clip.xy, clip.scores)
+        trained = load_model(self.model).bodies[shared.network]
+        trust, finding = check(clip.at(shared.points), trained, sure)
+        state = replace(shared, sure=sure, trust=trust)
+        misses = hidden_misses(lambda hidden: self.predict([hidden], state), clip)
+        found = self_check(part.body, misses, trust=1.0)
+        found = replace(found, trust=trust, verdict=f"{found.verdict} {finding}")
+        return Adapted(state, (found,), hit_rates=hit_rates(misses))
+
+    def predict(self, clips: Sequence[Clip], state: NetworkState) -> Estimate:
+        clip, trained = joined(clips), load_model(self.model).bodies[state.network]
+        own = clip.at(state.points)
+        empty = membership.absent(own.xy, own.scores, trained.sure or state.sure)
+        weights = weigh(own.xy, own.scores, trained.sure or 0.0)
+
+        def piece(rows: IntArray) -> Estimate:
+            return estimate(trained, own.xy[rows], weights[rows], state.trust)
+
+        usable = np.flatnonzero(membership.refinable(own.xy) & ~empty)
+        return in_pieces(piece, usable, state.points, clip)
+
+    def upgrade(self, values: dict[str, Any], version: int) -> None:
+        """No earlier prior holds a network's state."""
 
 
-def estimate(
-    poses: Poses, path: Path, names: Sequence[str], checks: Sequence[SelfCheck]
-) -> list[tuple[Estimate, IntArray, IntArray]]:
-    """Return each body's estimate, with the rows and columns of ``poses`` that it is for."""
-    parts: list[tuple[Estimate, IntArray, IntArray]] = []
-    for (body, columns), found in zip(_matches(load_model(path), path, names), checks, strict=True):
-        xy, scores = _points(poses, columns)
-        empty = membership.absent(xy, scores, body.sure or sure_score(xy, scores))
-        rows = np.flatnonzero(membership.refinable(xy) & ~empty)
-        if len(rows):
-            weights = weigh(xy[rows], None if scores is None else scores[rows], body.sure or 0.0)
-            whole = in_pieces(partial(_estimate, body, xy[rows], weights, found.trust), len(rows))
-            there = columns >= 0
-            by_point = {key: v[:, there] for key, v in vars(whole).items() if v.ndim > 1}
-            parts.append((replace(whole, **by_point), rows, columns[there]))
-    return parts
+def trained_names(settings: Settings) -> tuple[str, ...]:
+    """Return the keypoints that the model was trained on."""
+    return load_model(settings.model).names if settings.model else ()
 
 
-def _estimate(
-    body: BodyModel, xy: FloatArray, weights: FloatArray, trust: float, rows: slice
-) -> Estimate:
-    xy, weights = xy[rows], weights[rows]
+def check(clip: Clip, trained: BodyModel, sure: float) -> tuple[float, str]:
+    """Return how far to follow the network in this file, and why.
+
+    It moves points as far as its training noise calls for, which would spoil cleaner poses.
+    """
+    rows = np.flatnonzero(membership.refinable(clip.xy))
+    clip = clip.take(rows[:: 1 + len(rows) // _MOST_POSES])
+    if trained.noise is None:
+        return 1.0, "The network was trained on one detector's errors, and suits only that one."
+    if len(clip) < _FEWEST_POSES:
+        return 1.0, "Too few poses to compare their noise with the network's training."
+    noise = noise_floor(clip.xy, weigh(clip.xy, clip.scores, sure), trained.network.atoms.numpy())
+    ratio = (noise + _FAINT) / (trained.noise + _FAINT)
+    trust = min(_MARGIN * ratio, 1.0)
+    finding = f"These poses are {ratio**0.5:.1f} times as noisy as the network was trained for"
+    return trust, finding + ("." if trust == 1 else f", so points move {trust:.0%} of the way.")
+
+
+def estimate(body: BodyModel, xy: FloatArray, weights: FloatArray, trust: float) -> Estimate:
+    """Move poses (poses, the network's points, 2) ``trust`` of the way to their fits."""
     centre, scale = frame(xy, weights)
     fit, variance, misfits = body.refine((xy - centre) / scale, weights)
     fit = centre + fit * scale
@@ -85,26 +141,3 @@ def _estimate(
     xyz[..., :2] = fit - withheld
     variance = variance * scale[:, 0] ** 2 + np.square(withheld).sum(axis=2) / 4
     return assemble(xy, xyz, variance, misfits, body.misfits)
-
-
-def _matches(model: Model, path: Path, names: Sequence[str]) -> list[tuple[BodyModel, IntArray]]:
-    """Pair each body with the file's column for each of its points, or -1.
-
-    A body needs most of its points: with fewer, it would see what it was never trained on.
-    """
-    pairs = pair_names(model.names, names)
-    found = [(body, np.array([pairs.get(c, -1) for c in body.columns])) for body in model.bodies]
-    matches = [(body, columns) for body, columns in found if (columns >= 0).mean() >= 0.75]
-    if not matches:
-        body, columns = max(found, key=lambda match: (match[1] >= 0).mean())
-        lacking = [model.names[c] for c in np.array(body.columns)[columns < 0]]
-        raise PosepriorError(
-            f"{path}: was trained on {len(columns)} keypoints, of which the poses lack "
-            f"{len(lacking)}, such as {lacking[0]}: train a network on the poses' own keypoints"
-        )
-    return matches
-
-
-def _points(poses: Poses, columns: IntArray) -> tuple[FloatArray, FloatArray | None]:
-    xy, scores = points_of(poses, np.arange(len(poses)), np.maximum(columns, 0))
-    return np.where(columns[:, None] >= 0, xy, np.nan), scores

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from clips import refined_under
 from stills import BODY, NAMES, misses, noisy, photographs, scored
 
 import poseprior
 from poseprior.poses import Poses, Reason, body_size
-from poseprior.refine import engine
+from poseprior.refine import pipeline
 from poseprior.refine.settings import Settings
 
 TRUTH = photographs(300)
@@ -22,11 +23,10 @@ def refine(points, **options):
 @pytest.mark.parametrize("deviation", [0.025, 0.05])
 def test_the_noise_level_is_learnt_and_the_noise_removed(deviation):
     poses = Poses(noisy(TRUTH, deviation), names=NAMES)
-    prior = engine.learn([poses], Settings())
-    assert np.exp(prior.bodies[0].stills.noise.variance[0] / 2) == pytest.approx(
-        deviation, rel=0.25
-    )
-    refined = engine.apply(poses, prior, Settings())
+    prior = pipeline.learn([poses], Settings())
+    noise = prior.bodies[0].states["stills"].values["model"]["noise"]
+    assert np.exp(noise["variance"][0] / 2) == pytest.approx(deviation, rel=0.25)
+    refined = refined_under(prior, poses, Settings())
     assert misses(refined.xy, TRUTH).mean() < 0.8 * misses(poses.xy, TRUTH).mean()
 
 
@@ -125,10 +125,10 @@ def test_depth_is_nearer_the_truth_than_a_flat_pose():
 
 def test_a_model_gives_the_same_answer_shifted_scaled_and_mirrored():
     poses = Poses(noisy(TRUTH, 0.04), names=NAMES)
-    prior = engine.learn([poses], Settings())
+    prior = pipeline.learn([poses], Settings())
 
     def refined(xy):
-        return engine.apply(Poses(xy, names=NAMES), prior, Settings()).xy
+        return refined_under(prior, Poses(xy, names=NAMES), Settings()).xy
 
     def mirrored(xy):
         return xy[:, BODY.mirror] * [-1, 1]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clips import filmed
+from clips import filmed, refined_under
 from stills import BODY, NAMES, misses, noisy, photographs
 
 import poseprior
@@ -14,7 +14,7 @@ from poseprior import rig
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses
 from poseprior.prior.storage import load_prior, save_prior
-from poseprior.refine import engine
+from poseprior.refine import pipeline
 from poseprior.refine.settings import Settings
 from poseprior.schemes import built_in_schemes, resolve
 
@@ -34,7 +34,7 @@ def unaided():
 @pytest.fixture(scope="module")
 def from_labels():
     labels = Poses(photographs(200, species="horse"), names=NAMES, labels=True)
-    return engine.fit([labels], Settings())
+    return pipeline.fit([labels], Settings())
 
 
 def test_a_prior_from_labels_beats_none(from_labels, unaided):
@@ -50,13 +50,13 @@ def test_a_prior_follows_the_names_and_not_their_order(from_labels):
 def test_3d_poses_of_forty_points_serve_a_file_of_fifteen(unaided):
     names = built_in_schemes()["cat40"].keypoints
     xyz = resolve(names, 40).bodies[0].anatomy @ rig.sample_poses(500, "horse", 3, "walk")
-    prior = engine.fit_3d(xyz, names, Settings())
+    prior = pipeline.fit_3d(xyz, names, Settings())
     assert error(poseprior.refine(SEEN, names=NAMES, prior=prior)) < unaided
 
 
 def test_3d_poses_teach_a_skeleton_that_the_rig_does_not_know():
     names = tuple(f"marker{n}" for n in range(15))
-    prior = engine.fit_3d(BODY.anatomy @ rig.sample_poses(500, "horse", 3), names, Settings())
+    prior = pipeline.fit_3d(BODY.anatomy @ rig.sample_poses(500, "horse", 3), names, Settings())
     for method in ("bayes", "admm"):
         result = poseprior.refine(SEEN, names=names, prior=prior, method=method)
         assert error(result) < 0.85 * misses(SEEN, TRUTH).mean()
@@ -70,10 +70,10 @@ def test_a_prior_for_another_animal_is_refused(from_labels):
 @pytest.mark.parametrize("settings", [Settings(), Settings(video=True), Settings(method="admm")])
 def test_a_saved_prior_gives_the_very_same_result(settings, tmp_path):
     poses = Poses(SEEN, names=NAMES)
-    prior = engine.learn([poses], settings)
+    prior = pipeline.learn([poses], settings)
     save_prior(prior, tmp_path / "prior.npz")
     again = load_prior(tmp_path / "prior.npz")
-    before, after = (engine.apply(poses, each, settings) for each in (prior, again))
+    before, after = (refined_under(each, poses, settings) for each in (prior, again))
     np.testing.assert_array_equal(after.xy, before.xy)
     np.testing.assert_array_equal(after.depth, before.depth)
     assert (again.names, again.notes) == (prior.names, prior.notes)
@@ -86,7 +86,7 @@ def test_other_files_are_refused_by_name(from_labels, tmp_path):
     index = json.loads(arrays["poseprior_prior"].tobytes()) | {"version": 99}
     later = arrays | {"poseprior_prior": np.frombuffer(json.dumps(index).encode(), np.uint8)}
     pickled = arrays | {"prior.bodies.0.atoms": np.array([print], object)}
-    for entries, message in ((later, "format 1, found 99"), (pickled, "damaged"), ({}, "damaged")):
+    for entries, message in ((later, "format 2, found 99"), (pickled, "damaged"), ({}, "damaged")):
         np.savez(path, **entries)
         with pytest.raises(PosepriorError, match=f"prior.npz.*{message}"):
             load_prior(path)
@@ -104,7 +104,7 @@ def test_a_prior_from_video_is_not_forced_on_another_detector(jitter, scale, kep
         scores = scale * np.random.default_rng(seed).uniform(0.8, 1, truth.xy.shape[:2])
         return replace(truth, xy=noisy(truth.xy, jitter), scores=scores)
 
-    saved = engine.learn([watched(1, 0.04, 1)], Settings())
+    saved = pipeline.learn([watched(1, 0.04, 1)], Settings())
     seen = watched(2, jitter, scale)
     alone, aided = (poseprior.refine(seen, prior=prior) for prior in (None, saved))
     errors = [misses(each.xy, filmed(120, 2)[0].xy).mean() for each in (alone, aided)]
@@ -134,7 +134,7 @@ def test_the_summary_says_when_time_could_not_be_used():
 
 def test_few_poses_are_not_blamed_on_the_names():
     result = poseprior.refine(photographs(30), names=[f"marker{n}" for n in range(15)])
-    assert result.checks[0].verdict.endswith("few poses to learn from, so changes are kept small.")
+    assert result.checks[0].verdict.endswith("few poses to learn from.")
 
 
 def test_whole_pixels_are_refined_like_any_others():
@@ -159,8 +159,9 @@ def test_a_prior_of_format_1_opens_whole_and_refines(settings):
     prior = load_prior(Path(__file__).parents[1] / "stored/prior-1.npz")
     [part] = prior.bodies
     assert all(value is not None for value in vars(part).values())
+    assert set(part.states) == {"stills", "video", "admm"}
     xyz = part.body.anatomy @ rig.sample_motion(120, 30, "dog", "walk", 0)
     truth = 100 * rig.project(xyz, rig.sample_cameras(1, 0, "side")[0])
     seen = noisy(truth, 0.02, seed=1)
-    result = engine.apply(Poses(seen, names=prior.names), prior, settings)
+    result = refined_under(prior, Poses(seen, names=prior.names), settings)
     assert misses(result.xy, truth).mean() < misses(seen, truth).mean()

@@ -1,0 +1,316 @@
+"""From poses to a refinement, whatever the method.
+
+``learn`` finds the bodies and what a group of inputs shares, ``adapt`` measures one input, and
+``apply`` refines any rows of it. ``fit`` and ``fit_3d`` make a prior to keep.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from poseprior import rig
+from poseprior.arrays import BoolArray, FloatArray, IntArray
+from poseprior.errors import PosepriorError
+from poseprior.kernels.blas import one_blas_thread
+from poseprior.poses import Poses, Refinement, SelfCheck
+from poseprior.prior import dictionary, membership
+from poseprior.prior.inheritance import FEWEST_KNOWN, inherit
+from poseprior.prior.prior import BodyPrior, Prior, SavedState
+from poseprior.prior.storage import from_plain, to_plain
+from poseprior.refine import outcome
+from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
+from poseprior.refine.rows import clips_of, columns_of, is_video, numbered, split
+from poseprior.refine.sampling import Contents, Inventory, sample, scan
+from poseprior.refine.settings import Settings
+from poseprior.refine.summary import called
+from poseprior.rowwise import joined
+from poseprior.schemes import Body, Skeleton, resolve
+from poseprior.schemes.matching import pair_names
+from poseprior.scores import full_score, sure_score
+from poseprior.wording import some
+
+_MOST_LIFTED = 1000
+_FEWEST_LIFTED = 10
+_MOST_3D_POSES = 10_000
+_AS_STILLS = "Each frame was refined as a still: "
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One refiner, ready for one body of one input, whose points are at ``columns``."""
+
+    refiner: Refiner[Any, Any]
+    video: bool
+    columns: IntArray
+    state: Any
+    policy: outcome.Policy
+
+
+@dataclass(frozen=True, eq=False)
+class FileModel:
+    """All that is needed to refine any rows of one input.
+
+    Attributes:
+        used: The settings as they turned out, as JSON values.
+    """
+
+    settings: Settings
+    inventory: Inventory
+    stages: tuple[Stage, ...]
+    checks: tuple[SelfCheck, ...]
+    notes: tuple[str, ...]
+    used: dict[str, Any]
+
+    @property
+    def context(self) -> int:
+        """How many frames on each side of a row can affect it."""
+        return max((stage.refiner.context for stage in self.stages), default=0)
+
+
+@one_blas_thread
+def learn(samples: Sequence[Poses], settings: Settings, start: Prior | None = None) -> Prior:
+    """Learn from a sample of each input of a group, starting from the rig or from ``start``."""
+    rig.check_species(settings.species)
+    skeleton = _skeleton(samples[0], settings, start)
+    _kept(skeleton.names, settings)
+    samples = [_in_order(numbered(each, settings), skeleton.names) for each in samples]
+    bodies, objects = membership.bodies(skeleton, samples)
+    parts, notes, refusals = [], [], []
+    for body in bodies:
+        part = BodyPrior(body) if start is None else _inherited(start, body)
+        if part is None:
+            part = BodyPrior(body)
+            notes.append(
+                f"The prior was not used for the {called(body)}: the poses that it was learnt "
+                "from show other keypoints than these do."
+            )
+        part, errors = _fitted(part, samples, settings)
+        parts.append(part)
+        refusals += [error for error in errors if isinstance(error, PosepriorError)]
+        if not part.states:
+            why = errors[0] if errors else "no pose has enough of its points"
+            notes.append(f"The {called(body)} is left as it is: {why}.")
+    if refusals and not any(part.states for part in parts):
+        raise refusals[0]
+    if objects:
+        notes.append(f"Left in place, as not part of an animal: {some(objects)}.")
+    origin = "labels" if all(each.labels for each in samples) else "predictions"
+    return Prior(
+        skeleton.names, skeleton.scheme, settings.species, origin, tuple(parts), (), tuple(notes)
+    )
+
+
+@one_blas_thread
+def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
+    """Measure and check one input, under a prior learnt for the same keypoints and settings."""
+    poses = sample(contents.poses, settings)
+    if poses.xy.shape[1] != len(prior.names):
+        raise PosepriorError(
+            f"expected the prior's {len(prior.names)} keypoints, found {poses.xy.shape[1]}"
+        )
+    order, kept = columns_of(prior.names, poses.names), _kept(prior.names, settings)
+    sure, full = sure_score(poses.xy, poses.scores), full_score(poses.xy, poses.scores)
+    used = settings.record() | {
+        "video": is_video(poses, settings),
+        "scheme": settings.scheme or prior.scheme,
+        "species": prior.species,
+    }
+    stages, checks, notes = [], [], list(prior.notes)
+    for part in prior.bodies:
+        columns, found = order[part.body.columns], []
+        for entry in settings.refiners:
+            clips = _clips(poses, columns, entry, settings)
+            if not clips or entry.name not in part.states:
+                continue
+            refiner = entry.build(settings)
+            if (shared := restored(refiner, part.states[entry.name])) is None:
+                continue
+            adapted = refiner.adapt(clips, part, shared)
+            policy = outcome.Policy(settings, kept[part.body.columns], sure, full)
+            if adapted.hit_rates is not None:
+                evidence = outcome.Evidence.of(joined(clips), part.body, sure, adapted.hit_rates)
+                policy = replace(policy, evidence=evidence)
+            stages.append(Stage(refiner, entry.video, columns, adapted.state, policy))
+            found += [(entry.video, check) for check in adapted.checks]
+            notes += adapted.notes
+            used |= adapted.parameters
+        checks += _told_apart(found)
+    notes += _time_unused(poses, stages, settings)
+    distinct = tuple(dict.fromkeys(notes))
+    return FileModel(settings, contents.inventory, tuple(stages), tuple(checks), distinct, used)
+
+
+@one_blas_thread
+def apply(poses: Poses, model: FileModel) -> Refinement:
+    """Refine some rows of the input that ``model`` was adapted to.
+
+    A still depends on no other row, and a frame on ``model.context`` frames each side, so a long
+    input can go through in overlapping windows.
+    """
+    result, shown = outcome.untouched(poses), model.inventory.shown_in_rows(poses)
+    poses = numbered(poses, model.settings)
+    stills, tracks = split(poses, model.settings)
+    for stage in model.stages:
+        groups = tracks if stage.video else [stills]
+        if found := clips_of(poses, groups, stage.columns, video=stage.video):
+            estimate = stage.refiner.predict([clip for _, clip in found], stage.state)
+            rows = np.concatenate([rows for rows, _ in found])
+            outcome.enter(result, estimate, rows, stage.columns, shown, stage.policy)
+    return replace(result, checks=model.checks, notes=model.notes, settings=model.used)
+
+
+def restored(refiner: Refiner[Any, Any], saved: SavedState | None) -> Any:
+    """Return a refiner's shared state from a prior; None if it has none that is of use."""
+    if saved is None:
+        return None
+    if saved.version > refiner.version:
+        raise PosepriorError("the prior was made by a later poseprior: upgrade, or fit it again")
+    try:
+        current = saved.version == refiner.version
+        values = saved.values if current else refiner.upgrade(saved.values, saved.version)
+        return None if values is None else from_plain(refiner.state_type, values)
+    except (LookupError, TypeError, ValueError) as error:
+        raise PosepriorError("the prior is damaged: make another with poseprior fit") from error
+
+
+def _fitted(
+    part: BodyPrior, samples: Sequence[Poses], settings: Settings
+) -> tuple[BodyPrior, list[Exception]]:
+    """Return the body with the state of each refiner that could learn, and why others could not."""
+    states, errors = {}, list[Exception]()
+    for entry in settings.refiners:
+        files = [_clips(poses, part.body.columns, entry, settings) for poses in samples]
+        if not any(files):
+            continue
+        refiner = entry.build(settings)
+        earlier = restored(refiner, part.states.get(entry.name))
+        try:
+            shared = refiner.fit([clips for clips in files if clips], part, earlier)
+            states[entry.name] = SavedState(refiner.version, to_plain(shared))
+        except (NothingToLearnError, PosepriorError) as error:
+            errors.append(error)
+    return replace(part, states=states), errors
+
+
+def _clips(poses: Poses, columns: IntArray, entry: Entry, settings: Settings) -> list[Clip]:
+    stills, tracks = split(poses, settings)
+    groups = tracks if entry.video else [stills]
+    return [clip for _, clip in clips_of(poses, groups, columns, video=entry.video)]
+
+
+def _skeleton(poses: Poses, settings: Settings, start: Prior | None) -> Skeleton:
+    names, count = poses.names, poses.xy.shape[1]
+    if names is None and settings.scheme is None and poses.scheme is None:
+        known = [start.names if start else (), *(e.names(settings) for e in settings.refiners)]
+        names = next((each for each in known if len(each) == count), None)
+    return resolve(names, count, settings.scheme, poses.scheme)
+
+
+def _in_order(poses: Poses, names: tuple[str, ...]) -> Poses:
+    if poses.names in (None, names):
+        return poses
+    columns = columns_of(names, poses.names)
+    scores = None if poses.scores is None else poses.scores.take(columns, axis=1)
+    return replace(poses, xy=poses.xy.take(columns, axis=1), scores=scores, names=names)
+
+
+def _kept(names: tuple[str, ...], settings: Settings) -> BoolArray:
+    if unknown := [name for name in settings.keep if name not in names]:
+        raise PosepriorError(
+            f"expected keypoints to keep from {some(names, 40)}, found {unknown[0]!r}"
+        )
+    return np.array([name in settings.keep for name in names], bool)
+
+
+def _inherited(start: Prior, body: Body) -> BodyPrior | None:
+    """Return what ``start`` knows of the body; None if it has the keypoints but saw others."""
+    part = inherit(start, body)
+    if part is None and len(pair_names(start.names, body.names)) < len(body.names):
+        raise PosepriorError(
+            f"the prior knows too few of these keypoints ({some(body.names)}): "
+            "fit one to poses with the same keypoints, or leave out --prior"
+        )
+    return part
+
+
+def _told_apart(checks: list[tuple[bool, SelfCheck]]) -> list[SelfCheck]:
+    """Say which of a body's checks are of video, if not all or none are."""
+    kinds = {False: "Stills and lone frames", True: "Video"}
+    if len({video for video, _ in checks}) < len(kinds):
+        return [check for _, check in checks]
+    return [replace(check, verdict=f"{kinds[video]}: {check.verdict}") for video, check in checks]
+
+
+def _time_unused(poses: Poses, stages: Sequence[Stage], settings: Settings) -> Iterator[str]:
+    """Yield a sentence if frames were refined one by one against expectation."""
+    if settings.video and not settings.uses_time:
+        yield f"{_AS_STILLS}--method {settings.method} does not use time."
+    elif is_video(poses, settings) and len(poses) > 1 and {s.video for s in stages} == {False}:
+        yield (
+            f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "
+            "tracks."
+        )
+
+
+@one_blas_thread
+def fit(samples: Sequence[Poses], settings: Settings) -> Prior:
+    """Fit a prior to 2D labels or predictions, and lift them to 3D for its dictionary."""
+    prior = learn(samples, settings)
+    if not any(part.states for part in prior.bodies):
+        why = prior.notes[0].partition(": ")[2][:-1] if prior.bodies else "no animal is shown"
+        raise PosepriorError(f"no prior could be learnt: {why}")
+    samples = [_in_order(poses, prior.names) for poses in samples]
+    models = [adapt(scan([poses], settings), prior, settings) for poses in samples]
+    if prior.origin == "predictions":
+        samples = [apply(*pair).poses for pair in zip(samples, models, strict=True)]
+    parts, notes = zip(*(_lifted(part, samples, settings) for part in prior.bodies), strict=True)
+    worst = min(models, key=lambda model: min((c.trust for c in model.checks), default=1))
+    return replace(prior, bodies=parts, checks=worst.checks, notes=(*worst.notes, *notes))
+
+
+@one_blas_thread
+def fit_3d(xyz: FloatArray, names: tuple[str, ...] | None, settings: Settings) -> Prior:
+    """Fit a prior to 3D poses (poses, keypoints, 3), with z up and NaN for missing points."""
+    skeleton = resolve(names, xyz.shape[1], settings.scheme)
+    seen = np.asarray(np.isfinite(xyz).all(axis=2))
+    parts = []
+    for body in skeleton.bodies:
+        body = body.only(np.asarray(seen[:, body.columns].any(axis=0)))
+        if len(body.names) >= FEWEST_KNOWN:
+            poses, _ = dictionary.align(xyz[:: 1 + len(xyz) // _MOST_3D_POSES, body.columns])
+            parts.append(_with_poses(BodyPrior(body), poses, settings.seed))
+    if not parts:
+        raise PosepriorError(f"expected 3D poses of a body with {FEWEST_KNOWN} points or more")
+    return Prior(skeleton.names, skeleton.scheme, settings.species, "3D poses", tuple(parts))
+
+
+def _lifted(part: BodyPrior, samples: Sequence[Poses], settings: Settings) -> tuple[BodyPrior, str]:
+    """Return the body with its poses lifted to 3D if they can be, and a note on that."""
+    from poseprior.prior import lifting  # slow to load, and only this verb needs it
+
+    body = part.body
+    if body.known.sum() < FEWEST_KNOWN:
+        return part, (
+            f"The {called(body)} is not on the rig, so its prior serves only the default method."
+        )
+    stills = [split(poses, Settings(video=False))[0] for poses in samples]
+    pairs = zip(samples, stills, strict=True)
+    found = [clips_of(poses, [rows], body.columns, video=False) for poses, rows in pairs]
+    none = np.empty((0, len(body.names), 2))
+    xy = np.concatenate([none, *(clip.xy for clips in found for _, clip in clips)])
+    chosen = np.random.default_rng(settings.seed).permutation(len(xy))[:_MOST_LIFTED]
+    lifted = lifting.lift(xy[np.sort(chosen)], body, settings.species, settings.seed)
+    poses, whose = lifted.points[lifted.good], f" of {body.name}" if body.name else ""
+    if len(poses) < _FEWEST_LIFTED:
+        return part, (
+            f"Too few poses{whose} could be lifted to 3D, so the prior uses the rig's dictionary."
+        )
+    note = f"{len(poses):,} poses{whose} were lifted to 3D for the dictionary."
+    return _with_poses(part, poses, settings.seed), note
+
+
+def _with_poses(part: BodyPrior, poses: FloatArray, seed: int) -> BodyPrior:
+    part = replace(part, poses=poses.astype(np.float32))
+    return replace(part, atoms=dictionary.learn_dictionary(poses[:, part.covered], seed=seed))
