@@ -17,3 +17,10 @@ def some(names: Sequence[str], most: int = 8) -> str:
 def option(name: str) -> str:
     """Name an option for the command and for Python alike: "--hold-out (hold_out= in Python)"."""
     return f"--{name.replace('_', '-')} ({name}= in Python)"
+
+
+def table(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """Set rows in columns. ``alignment`` has a "<" (left) or ">" (right) for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(alignment, widths, strict=True))
+    return "\n".join(layout.format(*row).rstrip() for row in rows)

@@ -15,7 +15,7 @@ from report.planted import PASSED, as_stills, refinement, together, walk
 import poseprior
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses, Reason
-from poseprior.report import contents, page, write_report
+from poseprior.report import page, write_report
 
 OUTLIER = (40, 24, Reason.OUTLIER, (150, 0))
 
@@ -91,7 +91,7 @@ def test_a_batch_that_does_not_fit_keeps_the_files_that_need_a_look(tmp_path, mo
     limit = len(written(tmp_path, files)) - 100_000
     monkeypatch.setattr(page, "LARGEST_PAGE", limit)
     monkeypatch.setattr(page, "_BYTES_OF_TEXT", 0)
-    monkeypatch.setattr(contents, "_MOST_SECTIONS", 8)
+    monkeypatch.setattr(page, "_MOST_SECTIONS", 8)
     text = written(tmp_path, files)
     assert len(text) <= limit
     assert all(name in words(text) for name in files)

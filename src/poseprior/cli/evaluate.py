@@ -8,7 +8,7 @@ import typer
 
 from poseprior.cli import options
 from poseprior.cli.console import say
-from poseprior.cli.tables import say_table
+from poseprior.wording import table
 
 if TYPE_CHECKING:
     from poseprior.evaluate import Evaluation, MeanError, Score
@@ -85,7 +85,7 @@ def _show(result: "Evaluation") -> None:
     for section in sections:
         rows += [_row(title, score, compared=bool(earlier)) for title, score in section.items()]
         rows.append([""] * len(header))
-    say_table(rows, "<" + ">" * (len(header) - 1))
+    say(table(rows, "<" + ">" * (len(header) - 1)))
     if earlier:
         say(f"Mean error before: {_mean_error(earlier)}")
     say(f"Mean error{' after' if earlier else ''}: {_mean_error(result.mean_error)}")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from poseprior.cli.console import say
-from poseprior.cli.tables import say_table
 from poseprior.errors import PosepriorError, concerning
+from poseprior.wording import table
 
 if TYPE_CHECKING:
     from poseprior.schemes import Body, Skeleton
@@ -34,7 +34,7 @@ def command(
         if toml:
             raise PosepriorError("--toml needs a file or a scheme's name to print the mapping of")
         rows = [(n, str(len(s.keypoints)), s.description) for n, s in built_in_schemes().items()]
-        say_table([("Scheme", "Points", "Used by"), *rows], "<><")
+        say(table([("Scheme", "Points", "Used by"), *rows], "<><"))
         return
     skeleton = _skeleton(file, scheme)
     if toml:
@@ -76,7 +76,7 @@ def _show_body(body: "Body") -> None:
         placement = f"{body.placement[point]:.1%}" if body.known[point] else ""
         mirror = body.names[body.mirror[point]] if body.mirror[point] != point else ""
         rows.append((name, body.blend_in_words(point), placement, mirror))
-    say_table(rows, "<<><")
+    say(table(rows, "<<><"))
     if body.oddity:
         say(f"This is no quadruped ({body.oddity}), so its prior is learnt from the file alone.")
     elif not body.known.all():

@@ -1,4 +1,4 @@
-"""Spoiling true poses on purpose, so that what a refiner recovers can be measured."""
+"""Corrupting true poses on purpose, so that what a refiner recovers can be measured."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Fault(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class SimulatedTrack:
     """A faulty detector's output.
 
     Attributes:
@@ -87,7 +87,7 @@ class FaultyDetector:
     scores: Literal["graded", "saturated", "uninformative", "constant"] = "graded"
     overconfidence: float = 0.3
 
-    def watch(self, truth: FloatArray, legs: Sequence[Leg] = (), seed: Seed = 0) -> Detections:
+    def watch(self, truth: FloatArray, legs: Sequence[Leg] = (), seed: Seed = 0) -> SimulatedTrack:
         """Detect one animal, whose true points are ``truth`` (frames, keypoints, 2)."""
         rng = np.random.default_rng(seed)
         size = float(np.nanmedian(body_size(truth)))
@@ -101,7 +101,7 @@ class FaultyDetector:
         jitter = self._jitter(truth.shape, rng)
         xy += size * jitter
         scores = self._scores(doubt + np.linalg.norm(jitter, axis=-1), rng)
-        return Detections(xy, np.where(np.isnan(xy[..., 0]), np.nan, scores), faults)
+        return SimulatedTrack(xy, np.where(np.isnan(xy[..., 0]), np.nan, scores), faults)
 
     def _faults(
         self, truth: FloatArray, legs: Sequence[Leg], size: float, rng: np.random.Generator

@@ -12,6 +12,7 @@ from poseprior.evaluate.metrics import Score, pck_curve, score
 from poseprior.evaluate.pairing import Pairing, names_of, pair
 from poseprior.poses import HIT_DISTANCE, Poses, body_size
 from poseprior.schemes import Skeleton, resolve
+from poseprior.wording import option
 
 BANDS = ((0, 45), (45, 65), (65, 100))
 """The paper's ranges of a pose's initial PCK. Each leaves out its lower end."""
@@ -221,7 +222,7 @@ def _mean_errors(errors: Sequence[FloatArray], sizes: FloatArray) -> list[MeanEr
 def _notes(
     pairings: Sequence[Pairing], labels: Poses, sizes: FloatArray, rows: BoolArray, skipped: bool
 ) -> Iterator[str]:
-    fate = "left out" if skipped else "counted as misses (see --predicted-only)"
+    fate = "left out" if skipped else f"counted as misses unless you set {option('predicted_only')}"
     counts = {
         f"Labelled poses with no {what}, {fate}": pairing.unanswered[rows].sum()
         for what, pairing in zip(("prediction", "earlier prediction"), pairings, strict=False)

@@ -1,4 +1,7 @@
-"""The poses that go into a page: all of a short file, and the telling parts of a long one."""
+"""The telling poses of a file: those that go into a page, and those to relabel.
+
+A detector has most to learn from frames that are implausible and unlike each other.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.poses import Refinement
-from poseprior.report.survey import Source, Survey, mark_indices, pieces
+from poseprior.poses import Refinement, body_size
+from poseprior.report.survey import EVENT_GAP, Source, Survey, mark_indices, pieces, spaced, survey
 from poseprior.rowwise import RowWise, joined
 
-REACH = 30
-"""Frames kept on each side of a listed change."""
-
-STRETCH = 120
-"""Frames in each of the stretches that are kept from all along a video."""
+_REACH = 30  # frames kept on each side of a listed change
+_STRETCH = 120  # frames in each of the stretches that are kept from all along a video
+_RELABELLED = 20  # as many frames as DeepLabCut extracts from a video by default
+_CANDIDATES_EACH = 3
+_STEPS_EACH = 10
+_SAME_SCENE = 30  # frames, within which pictures look alike whatever the detector made of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +99,12 @@ def ranks(survey: Survey, changes: Sequence[int], others: Sequence[int]) -> Floa
     ``changes``, nearest first; then stretches that are evenly spread however many are kept.
     """
     steps = survey.distinct_steps
-    stretches = (steps - steps[0]) // (STRETCH if survey.video else 1)
+    stretches = (steps - steps[0]) // (_STRETCH if survey.video else 1)
     golden = (np.sqrt(5) - 1) / 2
-    turns = REACH + 1 + stretches * golden % 1
+    turns = _REACH + 1 + stretches * golden % 1
     if survey.video:
         for step in survey.steps[list(changes)]:
-            near = slice(*np.searchsorted(steps, [step - REACH, step + REACH + 1]))
+            near = slice(*np.searchsorted(steps, [step - _REACH, step + _REACH + 1]))
             turns[near] = np.minimum(turns[near], np.abs(steps[near] - step))
     listed = np.searchsorted(steps, survey.steps[[*changes, *others]])
     np.minimum.at(turns, listed, np.arange(-len(listed), 0, dtype=float))
@@ -112,3 +116,68 @@ def first_in_turn(turns: FloatArray, count: int) -> IntArray:
     if count >= len(turns):
         return np.arange(len(turns))
     return np.flatnonzero(turns < np.partition(turns, count)[count])
+
+
+def frames_to_relabel(source: Source, count: int = _RELABELLED) -> list[int] | list[str]:
+    """Return up to ``count`` frame numbers, or images' names for stills, the most useful first.
+
+    It lists at most a tenth of a file.
+    """
+    surveyed = survey(source)
+    suspects = least_plausible(surveyed, count)
+    excerpt = gather(source, surveyed, suspects)
+    return excerpt.labels_of(most_varied(suspects, excerpt, surveyed, count))
+
+
+def least_plausible(surveyed: Survey, count: int = _RELABELLED) -> IntArray:
+    """Return the rows of the least plausible poses, worst first and apart in time.
+
+    Where the method gives no plausibility, or the same for several, larger repairs come first.
+    """
+    wanted = _CANDIDATES_EACH * _affordable(surveyed, count)
+    usable = ~surveyed.skipped & (surveyed.shown > 0)
+    if surveyed.video:
+        usable &= surveyed.steps > 0  # DeepLabCut's extraction drops frame 0 from a list.
+    rows = np.flatnonzero(usable)
+    plausibility = np.nan_to_num(surveyed.plausibility[rows], nan=1)
+    order = np.lexsort((-surveyed.largest[rows].sum(axis=1), plausibility))
+    # At most half of the file is ruled out, so that spacing does not bring in plausible poses.
+    gap = np.clip(len(surveyed.distinct_steps) // (4 * max(wanted, 1)), 2, EVENT_GAP)
+    return spaced(rows[order], surveyed.steps, int(gap) if surveyed.video else 1, wanted)
+
+
+def most_varied(
+    suspects: IntArray, excerpt: Excerpt, surveyed: Survey, count: int = _RELABELLED
+) -> IntArray:
+    """Return the rows to relabel, out of ``suspects``.
+
+    Each next one is the furthest in shape from those already chosen, weighted by how suspect it is.
+    """
+    if not len(suspects):
+        return suspects
+    distances = _shape_distances(excerpt.after[excerpt.places(suspects)])
+    if surveyed.video:
+        steps = surveyed.steps[suspects]
+        distances *= np.minimum(np.abs(steps[:, None] - steps) / _SAME_SCENE, 1)
+    labels = np.array(excerpt.labels_of(suspects))
+    weights = np.linspace(1, 0.3, len(suspects))
+    nearest = np.ones(len(suspects))
+    chosen: list[int] = []
+    while weights.any() and len(chosen) < _affordable(surveyed, count):
+        chosen.append(int(np.argmax(weights * (nearest + 1e-6))))
+        nearest = distances[chosen].min(axis=0)
+        weights[labels == labels[chosen[-1]]] = 0  # An image is labelled once, for all its animals.
+    return np.asarray(suspects[chosen])
+
+
+def _affordable(surveyed: Survey, count: int) -> int:
+    return min(count, -(-len(surveyed.distinct_steps) // _STEPS_EACH))
+
+
+def _shape_distances(xy: FloatArray) -> FloatArray:
+    """Return (poses, poses) mean distances between shared points, position and size aside."""
+    sizes = np.fmax(body_size(xy), 1e-9)[:, None, None]
+    shapes = (xy - np.nanmean(xy, axis=1, keepdims=True)) / sizes
+    apart = np.linalg.norm(shapes[:, None] - shapes[None], axis=-1)
+    shared = np.isfinite(apart).sum(axis=-1)
+    return np.where(shared > 0, np.nansum(apart, axis=-1) / np.maximum(shared, 1), 1)

@@ -1,35 +1,227 @@
-"""The HTML report: one page, with no network, for a file or a batch."""
+"""The HTML report: one page, with no network, whose room the files of a batch share."""
 
 import json
+import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import Enum
+from functools import cache
+from importlib.metadata import distribution
 from importlib.resources import files
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from poseprior import __version__
+from poseprior import __version__, progress, schemes
+from poseprior.arrays import BoolArray
 from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
 from poseprior.io import guard
-from poseprior.poses import HIT_DISTANCE, REPAIR_DISTANCE, Reason
-from poseprior.refine.summary import Tally
-from poseprior.report import contents, provenance, style
-from poseprior.report.contents import Entry
-from poseprior.report.packing import squeezed
-from poseprior.report.survey import Source
-from poseprior.report.verdict import Fit
+from poseprior.poses import GOOD_TRUST, HIT_DISTANCE, REPAIR_DISTANCE, Reason, SelfCheck
+from poseprior.refine.summary import Tally, verdict
+from poseprior.report import style
+from poseprior.report.section import build_section, squeezed
+from poseprior.report.survey import Source, survey
+from poseprior.schemes import Skeleton
 from poseprior.wording import counted
 
-LARGEST_PAGE = 9_800_000
-"""Bytes."""
+_SOME_TRUST = 0.25
 
+_METHODS = {
+    "bayes": "Bayesian inference under a model of the animal's body (the prior)",
+    "admm": "fitting a sparse combination of three-dimensional basis poses, solved by ADMM",
+    "network": "a neural network that combines three-dimensional basis poses",
+}
+
+_MOST_LISTED = 2000  # files in the page's table
+_MOST_SECTIONS = 400
+_BYTES_AROUND_A_SECTION = 200
+
+LARGEST_PAGE = 9_800_000  # bytes
 _BYTES_OF_TEXT = 600_000  # set aside for the page's own words, tables and scripts
 _MOST_VARIANTS = 20  # of name mappings, settings and notes, in a batch of unlike files
+
+
+class Grade(Enum):
+    """How well the prior fits, from worst to best. The values head the report."""
+
+    POOR = "Self-check: the body model does not fit these poses"
+    PARTIAL = "Self-check: the body model fits these poses only in part"
+    UNCHECKED = "No self-check was made"
+    GOOD = "Self-check passed: the body model fits these poses"
+
+
+def _worst_grade(checks: Iterable[SelfCheck]) -> Grade:
+    """Return the fit of the body that fits worst."""
+    return min(map(_grade, checks), key=list(Grade).index, default=Grade.UNCHECKED)
+
+
+def _grade(check: SelfCheck) -> Grade:
+    if not math.isfinite(check.error):
+        return Grade.UNCHECKED
+    if check.trust >= GOOD_TRUST:
+        return Grade.GOOD
+    return Grade.PARTIAL if check.trust >= _SOME_TRUST else Grade.POOR
+
+
+class MappedName(NamedTuple):
+    """One row of the name mapping."""
+
+    name: str
+    body: str
+    anatomy: str
+    mirror: str
+
+
+def _name_mapping(skeleton: Skeleton, refined: BoolArray) -> tuple[MappedName, ...]:
+    """Return what each keypoint was taken to be. ``refined`` says which ever got an estimate."""
+    rows = [MappedName(name, "", "not on the animal: never moved", "") for name in skeleton.names]
+    for body in skeleton.bodies:
+        for point, (column, other) in enumerate(zip(body.columns, body.mirror, strict=True)):
+            anatomy = body.blend_in_words(point).replace("_", " ")
+            if not refined[column] and refined.any():
+                anatomy += " (left as it was: never seen clearly, or not modelled)"
+            elif refined[column] and not body.known[point]:
+                anatomy += " (its place was learnt from your data)"
+            mirror = "" if other == point else body.names[other]
+            rows[column] = MappedName(body.names[point], body.name, anatomy, mirror)
+    return tuple(rows)
+
+
+def _settings_table(settings: Mapping[str, Any], skeleton: Skeleton) -> tuple[tuple[str, str], ...]:
+    """Return the version and each setting that has a value, as text."""
+    scheme = skeleton.scheme or "names matched one by one"
+    values = {"poseprior version": __version__, **settings, "scheme": scheme}
+    return tuple(
+        (name, value if isinstance(value, str) else json.dumps(value, default=str))
+        for name, value in values.items()
+        if value is not None
+    )
+
+
+def _methods_paragraph(
+    table: tuple[tuple[str, str], ...], tally: Tally, files: int, notes: tuple[str, ...]
+) -> str:
+    """Describe the work on ``files`` files that share a ``_settings_table`` and ``notes``."""
+    settings = dict(table)
+    method = settings.get("method", "bayes")
+    time = "using neighbouring frames" if settings.get("video") == "true" else "one pose at a time"
+    named = [
+        f"{name} {settings[name]}"
+        for name in ("method", "species", "prior", "model", "seed")
+        if name in settings
+    ]
+    repaired = int(tally.repairs.sum())
+    kinds = {
+        "limb swaps": Reason.SWAP,
+        "outliers": Reason.OUTLIER,
+        "gaps": Reason.FILLED,
+        "noise": Reason.NOISE,
+    }
+    counts = ", ".join(f"{word} {tally.repairs[reason]:,}" for word, reason in kinds.items())
+    paragraph = (
+        f"Keypoint estimates ({counted(tally.poses, 'pose')} in {counted(files, 'file')}) were "
+        f"refined with poseprior {__version__} ({', '.join(named) or 'default settings'}), by "
+        f"{_METHODS.get(method, method)}, {time}. A point counted as repaired if it was filled in "
+        f"or moved by more than {REPAIR_DISTANCE:.0%} of body size (the longer side of the pose's "
+        f"bounding box). This applied to {repaired:,} of {counted(tally.points, 'point')} "
+        f"({repaired / max(tally.points, 1):.1%}; {counts}); the others moved by a median of "
+        f"{tally.median_move:.2%} of body size. Where predictions had scores, a repaired point's "
+        f"score was replaced by the estimated probability that it lies within "
+        f"{HIT_DISTANCE:.0%} of body size of its true position."
+    )
+    return " ".join([paragraph, *notes])
+
+
+@dataclass
+class Entry:
+    """What the page says about one file."""
+
+    number: int
+    name: str
+    tally: Tally
+    guesses: int
+    fit: Grade
+    findings: tuple[str, ...]
+    notes: tuple[str, ...]
+    mapping: tuple[MappedName, ...]
+    settings: tuple[tuple[str, str], ...]
+    relabel: list[Any]
+    packed: str
+
+    @property
+    def repaired(self) -> float:
+        """The share of its points that were repaired."""
+        return int(self.tally.repairs.sum()) / max(self.tally.points, 1)
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """Sorts first the files that most need a look."""
+        return {Grade.POOR: 0, Grade.PARTIAL: 1}.get(self.fit, 2), -self.repaired
+
+
+def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> list[Entry]:
+    """Read the files, and return first those that most need a look.
+
+    They share ``room`` bytes, and what one leaves goes to the rest.
+    """
+    folder = None
+    if images is not None:
+        from poseprior.io.images import ImageFolder  # Pillow is an extra
+
+        folder = ImageFolder(images)
+    least, left, resolve = room / _MOST_SECTIONS, room, cache(schemes.resolve)
+    entries: list[Entry] = []
+    shared: dict[Any, Any] = {}  # so that thousands of files hold one copy of one mapping
+    with progress.task("Writing the report", len(refinements)) as advance:
+        for number, (name, source) in enumerate(refinements.items()):
+            surveyed = survey(source, resolve)
+            header, skeleton = surveyed.header, surveyed.skeleton
+            share = max(least, left / (len(refinements) - number))
+            part = build_section(str(name), source, surveyed, share, folder)
+            left -= len(part.packed) + _BYTES_AROUND_A_SECTION
+            mapping = _name_mapping(skeleton, surveyed.refined_by_keypoint > 0)
+            entries.append(
+                Entry(
+                    number=number,
+                    name=str(name),
+                    tally=surveyed.tally,
+                    guesses=int(surveyed.guesses.sum()),
+                    fit=_worst_grade(header.checks),
+                    findings=tuple(map(verdict, header.checks)),
+                    notes=header.notes,
+                    mapping=shared.setdefault(mapping, mapping),
+                    settings=_settings_table(header.settings, skeleton),
+                    relabel=part.relabel,
+                    packed=part.packed,
+                )
+            )
+            if len(entries) % (2 * _MOST_SECTIONS) == 0:
+                _forget_surplus(entries, room)
+            advance(1)
+    return sorted(entries, key=lambda entry: entry.urgency)
+
+
+def _forget_surplus(entries: list[Entry], room: int) -> None:
+    """Free the poses of files that can no longer get into the page."""
+    ordered = sorted(entries, key=lambda entry: entry.urgency)
+    kept = {entry.number for entry in _fitting(ordered, room)}
+    for entry in entries:
+        if entry.number not in kept:
+            entry.packed = ""
+
+
+def _fitting(entries: list[Entry], room: int) -> list[Entry]:
+    """Return the first of ``entries`` whose poses fit in ``room`` bytes."""
+    held = []
+    for entry in entries[:_MOST_LISTED]:
+        room -= len(entry.packed) + _BYTES_AROUND_A_SECTION
+        if entry.packed and room >= 0:
+            held.append(entry)
+    return held
 
 
 def write_report(
@@ -59,8 +251,10 @@ def write_report(
 
 
 def _page(refinements: Mapping[str, Source], images: Path | None, failures: Sequence[str]) -> bytes:
-    plotly = squeezed(_plotly(), effort=3)
-    entries = contents.read(refinements, LARGEST_PAGE - len(plotly) - _BYTES_OF_TEXT, images)
+    # Found without importing plotly, which is slow to import.
+    script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    plotly = squeezed(Path(str(script)).read_bytes(), effort=3)
+    entries = _read(refinements, LARGEST_PAGE - len(plotly) - _BYTES_OF_TEXT, images)
     context = {**_context(entries), "plotly": plotly, "failures": failures}
     template = _templates().get_template("page.html")
 
@@ -68,7 +262,7 @@ def _page(refinements: Mapping[str, Source], images: Path | None, failures: Sequ
         page = template.render(context, held={entry.number: entry.packed for entry in held})
         return page.encode("utf-8", "backslashreplace")
 
-    return render(contents.fitting(entries, LARGEST_PAGE - len(render([]))))
+    return render(_fitting(entries, LARGEST_PAGE - len(render([]))))
 
 
 def _context(entries: list[Entry]) -> dict[str, Any]:
@@ -77,7 +271,7 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
     for entry in entries:
         by_settings[entry.settings, entry.notes].append(entry.tally)
     methods = [
-        (provenance.methods_paragraph(table, sum(tallies, Tally()), len(tallies), notes), table)
+        (_methods_paragraph(table, sum(tallies, Tally()), len(tallies), notes), table)
         for (table, notes), tallies in list(by_settings.items())[:_MOST_VARIANTS]
     ]
     fits = Counter(entry.fit for entry in entries)
@@ -86,10 +280,10 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
     return {
         "version": __version__,
         "count": len(entries),
-        "entries": entries[: contents.MOST_LISTED],
+        "entries": entries[:_MOST_LISTED],
         "tally": tally,
         "guesses": sum(entry.guesses for entry in entries),
-        "fits": [(fit, fits[fit]) for fit in Fit if fits[fit]],
+        "fits": [(fit, fits[fit]) for fit in Grade if fits[fit]],
         "findings": list(Counter(s for e in entries for s in e.findings).items()),
         "notes": Counter(s for e in entries for s in e.notes).most_common(_MOST_VARIANTS),
         "mappings": Counter(entry.mapping for entry in entries).most_common(_MOST_VARIANTS),
@@ -107,14 +301,6 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
         },
         "relabel_lists": squeezed(json.dumps(lists).encode()),
     }
-
-
-def _plotly() -> bytes:
-    """Return Plotly's script from its Python package, which is slow to import and is not needed."""
-    package = find_spec("plotly")
-    if package is None or package.origin is None:
-        raise PosepriorError("The report needs plotly, which is not installed: pip install plotly")
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
 def _templates() -> Environment:

@@ -1,19 +1,27 @@
-"""One file's part of a report, made to fit the room that it is given."""
+"""One file's part of a report, as compact text that fits its room. assets/unpack.js reads it."""
 
+import base64
+import gzip
+import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poseprior.arrays import IntArray
+from poseprior.arrays import FloatArray, IntArray
 from poseprior.io import file_names
 from poseprior.refine.summary import verdict
-from poseprior.report import relabel
-from poseprior.report.excerpt import Excerpt, first_in_turn, gather, ranks
-from poseprior.report.packing import pack
+from poseprior.report.excerpt import (
+    Excerpt,
+    first_in_turn,
+    gather,
+    least_plausible,
+    most_varied,
+    ranks,
+)
 from poseprior.report.style import MARKS, all_bones, all_sides
-from poseprior.report.survey import Source, Survey, body_sizes
-from poseprior.report.timeline import largest_changes, repair_rates
+from poseprior.report.survey import Source, Survey, body_sizes, largest_changes, repair_rates
 from poseprior.wording import counted
 
 if TYPE_CHECKING:
@@ -26,6 +34,9 @@ _EVENTS_A_REASON = 12
 _TYPICAL = 24
 _PICTURES_SHARE = 0.6
 
+_DIVISIONS = 1000  # coordinates are rounded to a thousandth of the body's size, or finer
+_LIMIT = 2**27
+
 
 @dataclass(frozen=True)
 class Section:
@@ -35,7 +46,7 @@ class Section:
     relabel: list[Any]
 
 
-def build(
+def build_section(
     name: str, source: Source, survey: Survey, room: float, images: "ImageFolder | None"
 ) -> Section:
     """Read ``source`` again, and pack as much as fits in ``room`` bytes, the most telling first."""
@@ -46,10 +57,10 @@ def build(
     steps = count * len(survey.distinct_steps) // len(survey.steps)
     events = largest_changes(survey, int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON)))
     changes, typical = [event.row for event in events], _typical(survey)
-    suspects = relabel.candidates(survey)
+    suspects = least_plausible(survey)
     hoped = first_in_turn(ranks(survey, changes, typical), count)
     excerpt = gather(source, survey, np.concatenate([hoped, _whole_steps(survey, suspects)]))
-    chosen = relabel.choose(suspects, excerpt, survey).tolist()
+    chosen = most_varied(suspects, excerpt, survey).tolist()
     to_relabel = excerpt.labels_of(np.array(chosen, int))
     turns = ranks(survey, changes, [*chosen, *typical])[excerpt.rows]
 
@@ -78,7 +89,7 @@ def build(
             "caveats": [*_shortened(survey, kept), *problems],
         }
         sizes = np.fmin.reduce(body_sizes(kept.after, survey.skeleton), axis=1)
-        packed = pack(facts, kept, sizes)
+        packed = _pack(facts, kept, sizes)
         if len(packed) <= room:
             return Section(packed, to_relabel)
         count = int(0.95 * len(places) * room / len(packed))
@@ -136,3 +147,62 @@ def _shortened(survey: Survey, kept: Excerpt) -> list[str]:
         "the stretches underlined in blue on the timeline, which include the largest changes. "
         "The counts and the timeline cover every frame, and poseprior overlay draws them all."
     ]
+
+
+def squeezed(content: bytes, effort: int = 4) -> str:
+    """Return ``content`` compressed, as text that is safe anywhere in a page."""
+    return base64.b64encode(gzip.compress(content, effort, mtime=0)).decode("ascii")
+
+
+def _pack(facts: Mapping[str, Any], excerpt: Excerpt, sizes: FloatArray) -> str:
+    """Return a line of JSON followed by the channels of every point, squeezed.
+
+    ``sizes`` (poses,) are the bodies' sizes, which set how finely each pose is rounded.
+    """
+    # Powers of two seldom change from frame to frame, so differences stay small.
+    powers = np.floor(np.log2(np.where(sizes > 0, sizes, _DIVISIONS) / _DIVISIONS))
+    unit = 2 ** powers[:, None]
+    spread = np.sqrt(np.maximum(excerpt.covariance[..., ::2], 0))
+    product = np.maximum(spread[..., 0] * spread[..., 1], 1e-12)
+    shift = excerpt.before - excerpt.after
+    channels = {
+        "x": excerpt.after[..., 0] / unit,
+        "y": excerpt.after[..., 1] / unit,
+        "backX": shift[..., 0] / unit,
+        "backY": shift[..., 1] / unit,
+        "depth": excerpt.depth / (4 * unit),
+        "spreadX": spread[..., 0] / unit,
+        "spreadY": spread[..., 1] / unit,
+        "correlation": 10 * np.clip(excerpt.covariance[..., 1] / product, -1, 1),
+        "score": 20 * excerpt.scores,
+        "confidence": 100 * excerpt.confidence,
+        "mark": excerpt.marks,
+    }
+    percents = np.rint(np.nan_to_num(100 * excerpt.plausibility, nan=-1))
+    heading = {
+        **facts,
+        "channels": list(channels),
+        "powers": powers.astype(int).tolist(),
+        "rows": _differences(excerpt.rows),
+        "steps": _differences(excerpt.steps),
+        "tracks": excerpt.tracks.tolist(),
+        "plausibility": percents.astype(int).tolist(),
+    }
+    line = json.dumps(heading, separators=(",", ":"), allow_nan=False).encode("ascii")
+    return squeezed(b"".join([line, b"\n", *map(_planes, channels.values())]))
+
+
+def _differences(values: Any) -> list[int]:
+    return list(np.diff(values, prepend=0).tolist())
+
+
+def _planes(values: Any) -> bytes:
+    """Code (poses, keypoints) numbers as the four byte planes of changes from pose to pose.
+
+    A code's lowest bit marks NaN, the next is the change's sign, and the rest are its size.
+    """
+    missing = ~np.isfinite(values.T)
+    whole = np.rint(np.where(missing, 0, values.T).clip(-_LIMIT, _LIMIT)).astype(np.int32)
+    changes = np.diff(whole, axis=1, prepend=np.int32(0))
+    codes = np.abs(changes) << 2 | (changes < 0) << np.int32(1) | missing
+    return np.asarray(codes, "<u4", order="C").view(np.uint8).reshape(-1, 4).T.tobytes()

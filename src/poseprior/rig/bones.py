@@ -42,7 +42,7 @@ class Hinge:
     sense: int = 1
 
 
-class Frame(NamedTuple):
+class HingeFrame(NamedTuple):
     """Where a hinge is, (3, poses), and its forward, left and up directions, each (3, poses)."""
 
     origin: FloatArray
@@ -231,7 +231,7 @@ class Figure:
         self._lengths = {name: build[name].astype(np.float32) for name in DIMENSIONS}
         forward, left, up = np.eye(3, dtype=np.float32)[..., None].repeat(origin.shape[1], axis=2)
         self.angles: dict[str, FloatArray] = {}
-        self.frames = {GROUND: Frame(origin.astype(np.float32), (forward, left, up))}
+        self.frames = {GROUND: HingeFrame(origin.astype(np.float32), (forward, left, up))}
 
     def turn(self, name: str, angle: FloatArray) -> None:
         """Set a hinge, whose parent is already set, as near to ``angle`` as its limits allow."""
@@ -246,7 +246,7 @@ class Figure:
             cos * axes[end] - sin * axes[start],
         )
         self.angles[name] = angle
-        self.frames[name] = Frame(self.pivot(name), (axes[0], axes[1], axes[2]))
+        self.frames[name] = HingeFrame(self.pivot(name), (axes[0], axes[1], axes[2]))
 
     def pivot(self, name: str) -> FloatArray:
         """Return (3, poses): where a hinge sits, once its parent is set."""

@@ -155,3 +155,12 @@ def _ancestry(count: int, species: str, rng: np.random.Generator) -> FloatArray:
     first, second = rng.choice(len(_COLUMNS), (2, count), p=_GENERIC_SHARES)
     share = 0.5 * rng.random(count) ** 2
     return np.asarray((1 - share) * pure[:, first] + share * pure[:, second])
+
+
+def activity_index(activity: str) -> int:
+    """Return the activity's place in ``ACTIVITIES``."""
+    if activity not in ACTIVITIES:
+        raise PosepriorError(
+            f"unknown activity {activity!r}: choose one of {', '.join(ACTIVITIES)}"
+        )
+    return ACTIVITIES.index(activity)

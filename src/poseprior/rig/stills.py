@@ -3,10 +3,9 @@
 import numpy as np
 
 from poseprior.arrays import FloatArray
-from poseprior.errors import PosepriorError
-from poseprior.rig import gaits, postures, reaching
+from poseprior.rig import motion, postures
 from poseprior.rig.bones import Figure
-from poseprior.rig.species import ACTIVITIES, Build, habits, sample_builds
+from poseprior.rig.species import ACTIVITIES, Build, activity_index, habits, sample_builds
 
 
 def sample_poses(
@@ -35,23 +34,14 @@ def sample_figures(build: Build, rng: np.random.Generator, activity: str | None 
 
     side, phase = rng.choice([-1.0, 1.0], count), rng.random(count)
     aims = postures.aim(build, doing, side, noise)
-    rhythm = gaits.choose_rhythm(build, doing, side, np.zeros((2, 2, 1)), noise)
-    curvature = gaits.curvature(aims, doing)
-    gaits.add_stride(aims, build, rhythm, phase)
+    rhythm = motion.choose_rhythm(build, doing, side, np.zeros((2, 2, 1)), noise)
+    curvature = motion.curvature(aims, doing)
+    motion.add_stride(aims, build, rhythm, phase)
 
     # A footprint lies where the body will be, or was, at that foot's mid-stance.
     cycle = (phase - rhythm.delays) % 1
-    travel = rhythm.gait["stride"] * (gaits.swing_progress(rhythm, cycle) - cycle)
+    travel = rhythm.gait["stride"] * (motion.swing_progress(rhythm, cycle) - cycle)
     swerve = travel * curvature
-    trunk = reaching.place_trunk(build, aims)
-    spots = reaching.footing(trunk, aims) * np.exp(1j * swerve) + travel * np.exp(0.5j * swerve)
-    return reaching.complete(trunk, build, aims, spots)
-
-
-def activity_index(activity: str) -> int:
-    """Return the activity's place in ``ACTIVITIES``."""
-    if activity not in ACTIVITIES:
-        raise PosepriorError(
-            f"unknown activity {activity!r}: choose one of {', '.join(ACTIVITIES)}"
-        )
-    return ACTIVITIES.index(activity)
+    trunk = postures.place_trunk(build, aims)
+    spots = postures.footing(trunk, aims) * np.exp(1j * swerve) + travel * np.exp(0.5j * swerve)
+    return postures.complete(trunk, build, aims, spots)
