@@ -90,16 +90,34 @@ def test_other_columns_leave_rows_consecutive(read, others):
     assert read(flat(**others)).frames.tolist() == [*range(200)]
 
 
-def test_a_time_that_is_no_time_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK_BYTES", 9000)
-    flat(time=[*SECONDS[:-1], "Total"]).to_csv(tmp_path / "a.csv")
-    assert "expected a time in every row, found 'Total'" in refusal(tmp_path / "a.csv")
+@pytest.mark.parametrize("times", ["exact", "dates"])
+@pytest.mark.parametrize("block_bytes", [9000, 10**6])
+def test_a_time_that_is_no_time_is_refused(tmp_path, monkeypatch, times, block_bytes):
+    monkeypatch.setattr(csv_text, "BLOCK_BYTES", block_bytes)
+    flat(time=[*TIMES[times][:-1], "late"]).to_csv(tmp_path / "a.csv")
+    assert "expected a time in every row, found 'late'" in refusal(tmp_path / "a.csv")
+
+
+def test_a_row_with_no_time_keeps_its_place(read):
+    times = np.r_[np.nan, 6, np.inf, 8, 12:208] / 25
+    assert read(flat(time=times)).frames.tolist() == [5, 6, 7, 8, *range(12, 208)]
 
 
 def test_each_animal_of_a_long_table_shares_the_clock(read):
     poses = read(flat(time=np.repeat(SECONDS[:100], 2), track=[7, 9] * 100))
     np.testing.assert_array_equal(poses.frames, np.repeat(FRAMES[:100], 2))
     assert (poses.tracks.tolist(), poses.track_names) == ([0, 1] * 100, ("7", "9"))
+
+
+@pytest.mark.parametrize(("frames", "tracks"), [([0, 1, 2], [0, 0, 0]), ([0, 0, 1], [0, 1, 0])])
+def test_spellings_of_a_name_are_one_animal_unless_seen_together(frames, tracks):
+    poses, _ = memory.adapt(flat(3, frame=frames, track=["Rex", "rex", "Rex"]))
+    assert poses.tracks.tolist() == tracks
+
+
+def test_a_row_of_totals_is_no_pose(tmp_path):
+    flat(3, img=["a.jpg", "b.jpg", "Total"]).to_csv(tmp_path / "a.csv", index=False)
+    assert "found 'Total'" in refusal(tmp_path / "a.csv")
 
 
 PHOTOS = np.random.default_rng(0).choice(10**6, 200, replace=False)

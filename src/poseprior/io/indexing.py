@@ -1,6 +1,7 @@
 """Which frame or image, and which animal, each row of a file is."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -32,7 +33,7 @@ _ROLES = {
     "video": "video(idx|path|name)?|camera",
     "score": "(instance)?score",
 }
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:/ TZ]*")  # or a date and time
 _SLOT = re.compile(r"(animal|track|individual|ind|idv|id)_?\d+")
 _MOST_SLOTS = 32
 _EXCHANGE_RATE = 0.02  # of frames; a tracker confuses two animals less often
@@ -105,8 +106,11 @@ class RowIndex:
             if len(names) > 1 and all(map(is_image, names - {""})):
                 return "images", at
         for at, values in columns.items():
-            titled = role_of(self._titles[at]) == "time" and values.dtype.kind in "iuf"
-            if (titled or values.dtype.kind in "mM") and _are_times(_as_numbers(values)):
+            titled = role_of(self._titles[at]) == "time"
+            if values.dtype.kind == "U":
+                if titled and _stray(values):
+                    return "times", at  # so that the cell is reported
+            elif (titled or values.dtype.kind in "mM") and _are_times(_as_numbers(values)):
                 return "times", at
         if 0 in columns and not role_of(self._titles[0]) and (kind := _guessed_kind(columns[0])):
             return kind, 0
@@ -137,6 +141,8 @@ class RowIndex:
         if "score" in values and values["score"].dtype.kind == "f":
             poses = with_labels_locked(poses, self._each(values["score"]))
         animals = np.tile(self._animals, len(videos)) if self._animals else animals
+        if poses.frames is not None:
+            animals = _one_spelling(animals, poses.frames)
         return with_tracks(poses, self._each(videos).tolist(), animals.tolist())
 
     def _with_images(self, poses: Poses, names: NDArray[Any]) -> Poses:
@@ -150,13 +156,21 @@ class RowIndex:
 def _kind(index: NDArray[Any]) -> str | None:
     """Say whether an index holds frames, times or images; None if it is empty."""
     if index.dtype.kind == "U":
-        cells = [cell for cell in index[:100].tolist() if cell]
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        return None if not cells else "frames" if 2 * numbers >= len(cells) else "images"
+        if _stray(index):
+            return "frames"  # so that the cell is reported
+        timecode = _NUMBER.fullmatch(index[0]) and ":" in index[0]
+        return None if timecode or not any(index) else "images"
     if index.dtype.kind in "mM":
         return "times"
     known = index[np.isfinite(index)]
     return None if not len(known) else "frames" if whole(known).all() else "times"
+
+
+def _stray(cells: NDArray[np.str_]) -> str | None:
+    """Return the first word in a column of mostly numbers or times."""
+    filled = [cell for cell in cells.tolist() if cell]
+    words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+    return words[0][:40] if 0 < 2 * len(words) <= len(filled) else None
 
 
 def _guessed_kind(first: NDArray[Any]) -> str | None:
@@ -173,7 +187,7 @@ def _guessed_kind(first: NDArray[Any]) -> str | None:
 
 def _frames(index: NDArray[Any]) -> IntArray:
     if index.dtype.kind == "U":
-        found = next((cell for cell in index.tolist() if not cell.isdecimal()), index[0])
+        found = _stray(index) or index[0]
     elif (sound := whole(_as_numbers(index))).all():
         return index.astype(np.int64)
     else:
@@ -185,8 +199,7 @@ def _frames(index: NDArray[Any]) -> IntArray:
 
 def _as_numbers(values: NDArray[Any]) -> FloatArray:
     if values.dtype.kind == "U":
-        cells = (cell for cell in values.tolist() if cell and not re.match(r"-?\d", cell))
-        found = str(next(cells, values[0]))[:40]
+        found = _stray(values) or str(values[0])[:40]
         raise FormatError(f"expected a time in every row, found {found!r}: mend that row")
     numbers = values.astype(np.float64)
     return np.where(np.isnat(values), np.nan, numbers) if values.dtype.kind in "mM" else numbers
@@ -196,6 +209,17 @@ def _as_text(values: NDArray[Any]) -> NDArray[np.str_]:
     if values.dtype.kind != "f":
         return values.astype(np.str_)
     return np.array(["" if value != value else f"{value:.15g}" for value in values.tolist()])
+
+
+def _one_spelling(names: NDArray[np.str_], frames: IntArray) -> NDArray[np.str_]:
+    """Take "Rex" and "rex" for one animal, unless they share a frame."""
+    spellings, which = np.unique(names, return_inverse=True)
+    plain = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in spellings]
+    _, first, group = np.unique(plain, return_index=True, return_inverse=True)
+    if len(first) == len(spellings):
+        return names
+    before, after = (len(_repeats(each, frames, frames < 0)) for each in (which, group[which]))
+    return spellings[first[group[which]]] if after == before else names
 
 
 class _Videos:
@@ -231,6 +255,10 @@ class Clock:
         first = np.isnan(self._period)
         if first:
             self._period = frame_period(numbers)[0]
+        known = np.flatnonzero(np.isfinite(numbers))
+        if 0 < len(known) < len(numbers):  # A row with no time lies evenly between its neighbours.
+            even = np.arange(len(numbers)) * self._period
+            numbers = even + np.interp(np.arange(len(numbers)), known, (numbers - even)[known])
         steps = np.nan_to_num(np.abs(np.diff(numbers, prepend=self._time)) / self._period)
         counts = np.clip(np.rint(steps), 1, _LONGEST_GAP).astype(np.int64)
         if first:

@@ -36,6 +36,7 @@ MAX_TITLE_LINES = 50
 _LONGEST_QUOTE = 1 << 16
 _SEPARATORS = ",;\t|"
 _MISSING = ["", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "#num!"]
+_SUMMARIES = ("total", "sum", "mean", "average")
 # pandas writes the name of an index, if it has one, as a row of its own.
 _INDEX_NAME = re.compile(rb'"?[A-Za-z_ ]{1,40}"?[,;\t|"]+(\r*\n|\r)')
 _PADDING = '" \t\r\xa0'
@@ -186,6 +187,8 @@ class Table(Document):
     def _column(self, cells: pl.DataFrame, block: Block, at: int) -> NDArray[Any]:
         places = self._index if at == INDEX else [at]
         parts = [self._plain(cells.to_series(place), block) for place in places]
+        if places[0] == 0 and (label := parts[0][-1]).lower() in _SUMMARIES:
+            raise FormatError(f"expected a pose in every row, found {label!r}: delete that row")
         if len(parts) > 1:
             return image_names([part.to_list() for part in parts])
         is_name = role_of(self._titles[at]) in ("image", "track", "video")
@@ -286,7 +289,7 @@ class Table(Document):
         kept = int(np.searchsorted(columns.used, found))
         cut_off = last and found < width and (open_ended or not self._ragged)
         if cut_off or found > width or kept % columns.depth or found < len(self._index):
-            advice = "the file is cut off; copy it again" if cut_off else "mend or delete it"
+            advice = "the file is cut off, or that is no row" if cut_off else "mend or delete it"
             raise FormatError(f"line {line}: expected {width} cells, found {found}: {advice}")
         self._ragged = True
 
