@@ -89,3 +89,11 @@ def test_a_checkpoint_resumes_at_its_step(layouts, kind, tmp_path, monkeypatch):
         train(kind, target, resume=True)
     assert advances == [2, 1]
     assert np.isfinite(answer(kind, target)).all()
+
+
+def test_scores_are_scaled_as_the_digests_of_checkpoints_assume(tmp_path):
+    rng = np.random.default_rng(0)
+    xy, scores = rng.uniform(0, 100, (30, 15, 2)), rng.uniform(0.2, 1, (30, 15))
+    found = poseprior.Poses(xy + rng.standard_normal(xy.shape), scores)
+    poseprior.train(xy, tmp_path / "model", predictions=found, scheme="atrw", steps=1)
+    assert load_model(tmp_path / "model").bodies[0].sure == pytest.approx(np.quantile(scores, 0.75))

@@ -3,12 +3,13 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from poseprior.errors import PosepriorError  # noqa: E402
+from poseprior.neural import runtime  # noqa: E402
 from poseprior.neural.runtime import (  # noqa: E402
     TensorFormat,
     choose_device,
     seeded,
 )
-from poseprior.neural.training import Checkpoint  # noqa: E402
+from poseprior.neural.training import Checkpoint, Schedule, optimise  # noqa: E402
 
 TOY = TensorFormat("toy", 2, "make one")
 
@@ -38,6 +39,40 @@ def test_wrong_files_are_named(tmp_path):
 def test_unknown_device_lists_the_real_ones():
     with pytest.raises(PosepriorError, match="use cpu"):
         choose_device("cuda:99")
+
+
+@pytest.mark.parametrize(
+    ("capability", "flag", "expected"),
+    [("AVX512", True, True), ("AVX512", False, False), ("AVX2", True, False)],
+)
+def test_bfloat16_needs_the_processor_and_pytorch_to_use_it(
+    monkeypatch, capability, flag, expected
+):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(runtime, "get_host_cpu_features", lambda: {"avx512bf16": flag})
+    assert runtime.has_bf16.__wrapped__(torch.device("cpu")) is expected
+
+
+def test_a_training_that_diverges_stops_and_keeps_no_checkpoint(tmp_path):
+    checkpoint = start(tmp_path / "toy", 0, {})
+    with pytest.raises(PosepriorError, match=r"diverged: use a learning rate under 0\.1"):
+        optimise(checkpoint, Schedule(3, 1, 0.5), 0, lambda step: torch.tensor(float("nan")))
+    assert not checkpoint.path.exists()
+
+
+def test_the_learning_rate_rises_holds_and_falls(tmp_path):
+    checkpoint, rates = start(tmp_path / "toy", 0, {}), []
+
+    def backpropagate(step):
+        rates.append(checkpoint.optimiser.param_groups[0]["lr"])
+        return torch.tensor(float(step))
+
+    reports = []
+    schedule = Schedule(steps=8, warm_up=2, decay=0.5, round_steps=5)
+    optimise(checkpoint, schedule, 0, backpropagate, lambda *report: reports.append(report))
+    assert rates == pytest.approx([0.05, 0.1, 0.1, 0.1, 0.1, 0.075, 0.05, 0.025])
+    assert reports == [(5, 2.0), (8, 6.0)]
+    assert checkpoint.restore() == 5
 
 
 def test_seeding_leaves_the_callers_generator_alone():

@@ -15,6 +15,7 @@ from report.planted import PASSED, as_stills, refinement, together, walk
 import poseprior
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses, Reason
+from poseprior.refine.settings import Settings
 from poseprior.report import page, write_report
 
 OUTLIER = (40, 24, Reason.OUTLIER, (150, 0))
@@ -66,6 +67,17 @@ def test_the_worst_body_decides_the_verdict(tmp_path, checks, heading):
     text = words(written(tmp_path, {"dog.csv": refinement(walk(20), checks=checks)}))
     assert heading in text
     assert "Self-check passed" not in text
+
+
+def test_the_methods_say_what_was_turned_off(tmp_path):
+    usual = words(written(tmp_path, {"a": refinement(walk(20), **Settings().record())}))
+    assert "(method bayes, species generic, seed 0)" in usual
+    assert "replaced by the estimated probability" in usual
+    settings = Settings.of(repair="swaps,gaps", keep="nose", keep_scores=True).record()
+    text = words(written(tmp_path, {"a": refinement(walk(20), **settings)}))
+    assert "repairing swaps and gaps, never changing nose)" in text
+    assert "All points kept the detector's scores." in text
+    assert "replaced by the estimated probability" not in text
 
 
 def test_pieces_give_the_same_page_as_the_whole(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -128,31 +127,25 @@ class Backbone:
     """One kind of backbone.
 
     Attributes:
-        build: Makes it with random weights. It maps crops to ``stacks`` pyramids.
+        pretrained: timm's name for its weights, or None where there are none.
+        build: Makes it from that name, with random weights. It maps crops to ``stacks`` pyramids.
         channels: Of each map in a pyramid, from fine to coarse. The last has stride 32.
         learning_rate: AdamW's peak rate, which has to suit the size of the first weights.
         stacks: How many pyramids it gives. The last is the answer, and all are supervised.
-        pretrained: timm's name for its weights, or None where there are none.
     """
 
-    build: Callable[[], nn.Module]
+    pretrained: str | None
+    build: Callable[[Any], nn.Module]
     channels: tuple[int, ...]
     learning_rate: float
     stacks: int = 1
-    pretrained: str | None = None
-
-
-def _from_timm(
-    kind: Callable[[str], nn.Module], name: str, channels: tuple[int, ...], learning_rate: float
-) -> Backbone:
-    return Backbone(partial(kind, name), channels, learning_rate, pretrained=name)
 
 
 BACKBONES = {
-    "resnet": _from_timm(_ResNet, "resnet18.a1_in1k", (128, 256, 512), 6e-3),
-    "resnet50": _from_timm(_ResNet, "resnet50.a1_in1k", (512, 1024, 2048), 4e-3),
-    "hrnet": _from_timm(_HRNet, "hrnet_w18.ms_aug_in1k", (18, 36, 72, 144), 2e-3),
-    "hourglass": Backbone(_StackedHourglass, (_WIDTH,) * _SCALES, 3e-3, _STACKS),
+    "resnet": Backbone("resnet18.a1_in1k", _ResNet, (128, 256, 512), 6e-3),
+    "resnet50": Backbone("resnet50.a1_in1k", _ResNet, (512, 1024, 2048), 4e-3),
+    "hrnet": Backbone("hrnet_w18.ms_aug_in1k", _HRNet, (18, 36, 72, 144), 2e-3),
+    "hourglass": Backbone(None, lambda _: _StackedHourglass(), (_WIDTH,) * _SCALES, 3e-3, _STACKS),
 }
 
 

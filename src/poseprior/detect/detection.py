@@ -211,7 +211,7 @@ def _poses(detector: Detector, sightings: Iterator[Sighting], *, boxed: bool) ->
         keys += ids
         tracks += [region.track for region in regions]
         if boxed:
-            boxes += _boxes(detector, pictures, regions)
+            boxes += [region.box_in(picture, detector.framing) for _, picture, region in batch]
             answers.append(in_boxes(detector, pictures, boxes[-len(batch) :]))
         else:
             answers.append(in_frames(detector, pictures))
@@ -226,15 +226,6 @@ def _poses(detector: Detector, sightings: Iterator[Sighting], *, boxed: bool) ->
         images=np.array(keys),
         boxes=np.reshape(boxes, (-1, 4)) if boxed else None,
     )
-
-
-def _boxes(
-    detector: Detector, pictures: Iterable[Image.Image], regions: Iterable[Region]
-) -> list[FloatArray]:
-    return [
-        np.asarray(region.box) if region.xy is None else detector.framing.boxes(region.xy, picture)
-        for picture, region in zip(pictures, regions, strict=True)
-    ]
 
 
 def _every_frame(poses: Poses, count: int) -> Poses:

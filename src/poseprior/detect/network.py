@@ -83,7 +83,7 @@ class HeatmapNetwork(nn.Module):
 
     def __init__(self, backbone: Backbone, keypoints: int) -> None:
         super().__init__()
-        self.backbone = backbone.build()
+        self.backbone = backbone.build(backbone.pretrained)
         self.heads = nn.ModuleList(
             _Head(backbone.channels, keypoints) for _ in range(backbone.stacks)
         )

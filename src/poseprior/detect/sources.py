@@ -8,9 +8,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from poseprior import io
 from poseprior.arrays import FloatArray
+from poseprior.detect.crops import Framing
 from poseprior.errors import PosepriorError
 from poseprior.io.access import faults_of
 from poseprior.io.images import ImageFolder
@@ -26,13 +28,7 @@ _NUMBER = re.compile(r"(0|[1-9]\d{0,17})(?:\.0)?")
 
 @dataclass(frozen=True)
 class ListedImage:
-    """An image that is asked for.
-
-    Attributes:
-        name: What it is called where it is listed.
-        folder: Where it was looked for.
-        file: The file, or None if it is not there.
-    """
+    """An image that is listed under ``name``, and its file if ``folder`` has it."""
 
     name: str
     folder: Path
@@ -85,6 +81,9 @@ class Region:
     box: FloatArray | None = None
     xy: FloatArray | None = None
     track: str | None = None
+
+    def box_in(self, picture: Image.Image, framing: Framing) -> FloatArray:
+        return np.asarray(self.box) if self.xy is None else framing.boxes(self.xy, picture)
 
 
 Regions = dict[ImageId, list[Region]]

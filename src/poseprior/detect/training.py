@@ -12,7 +12,7 @@ import torch
 
 from poseprior import io, schemes
 from poseprior.detect.backbones import backbone_named, load_pretrained
-from poseprior.detect.crops import Size, crop_size
+from poseprior.detect.crops import crop_size
 from poseprior.detect.examples import Example, augmented, counterparts, read_examples
 from poseprior.detect.model import Detector, placed, save_detector
 from poseprior.detect.network import HeatmapNetwork, heatmap_loss
@@ -229,10 +229,12 @@ def _backpropagate(
     detector: Detector, examples: Sequence[Example], recipe: Recipe, step: int
 ) -> torch.Tensor:
     """Return the loss of one batch, which depends on the step and the seed alone."""
-    done = step / recipe.steps
+    size = width, height = detector.framing.size
+    if step / recipe.steps < _SMALL_UNTIL:
+        size = crop_size(_SMALL * math.sqrt(width * height), width / height)
     batch = [examples[each] for each in _batch(len(examples), recipe, step)]
     rng = np.random.default_rng([recipe.seed, 1, step])
-    arrays = augmented(batch, _size(detector, done), recipe.rotation, detector.mirror, rng)
+    arrays = augmented(batch, size, recipe.rotation, detector.mirror, rng)
     crops, xy = (torch.from_numpy(each).to(detector.device) for each in arrays)
     with mixed_precision(detector.device):
         outputs = detector.network(crops)
@@ -249,13 +251,6 @@ def _batch(count: int, recipe: Recipe, step: int) -> list[int]:
         for epoch in set(epochs.tolist())
     }
     return [int(shuffles[epoch][place]) for epoch, place in zip(epochs, places, strict=True)]
-
-
-def _size(detector: Detector, done: float) -> Size:
-    width, height = detector.framing.size
-    if done >= _SMALL_UNTIL:
-        return width, height
-    return crop_size(_SMALL * math.sqrt(width * height), width / height)
 
 
 def _pck(detector: Detector, labels: Poses, examples: Sequence[Example]) -> float | None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.poses import Refinement, body_size
-from poseprior.report.survey import EVENT_GAP, Source, Survey, mark_indices, pieces, spaced, survey
+from poseprior.report.survey import EVENT_GAP, Source, Survey, pieces, spaced, survey
 from poseprior.rowwise import RowWise, joined
 
 _REACH = 30  # frames kept on each side of a listed change
@@ -29,36 +29,21 @@ class Excerpt(RowWise):
 
     Attributes:
         rows: (poses,) their rows in the whole file.
-        steps: (poses,) as in ``Survey``.
-        tracks: (poses,) which animal.
         labels: (poses,) the frame number, or the image's name or id.
-        plausibility: (poses,) as in ``Estimate``, as are ``depth`` and ``covariance``.
-        before: (poses, keypoints, 2) pixels, as is ``after``.
-        scores: (poses, keypoints) the detector's; NaN if it gave none.
-        confidence: (poses, keypoints) of repaired points; NaN for others.
-        marks: (poses, keypoints) the place in ``MARKS`` of a repair's reason; -1 for no repair.
+        refinement: The poses.
     """
 
     rows: IntArray
-    steps: IntArray
-    tracks: IntArray
     labels: NDArray[Any]
-    plausibility: FloatArray
-    before: FloatArray
-    after: FloatArray
-    depth: FloatArray
-    covariance: FloatArray
-    scores: FloatArray
-    confidence: FloatArray
-    marks: IntArray
+    refinement: Refinement
 
-    def places(self, rows: IntArray) -> IntArray:
+    def positions(self, rows: IntArray) -> IntArray:
         """Return where these rows of the file are in the excerpt."""
         return np.searchsorted(self.rows, rows)
 
     def labels_of(self, rows: IntArray) -> list[Any]:
         """Return what the user's other tools call these rows' frames or images."""
-        return list(self.labels[self.places(rows)].tolist())
+        return list(self.labels[self.positions(rows)].tolist())
 
 
 def gather(source: Source, survey: Survey, rows: IntArray) -> Excerpt:
@@ -68,28 +53,11 @@ def gather(source: Source, survey: Survey, rows: IntArray) -> Excerpt:
     for piece in pieces(source):
         stop = start + len(piece.poses)
         here = rows[np.searchsorted(rows, start) : np.searchsorted(rows, stop)]
-        parts.append(_excerpt(piece.take(here - start), here, survey))
+        parts.append(piece.take(here - start))
         start = stop
-    return joined(parts)
-
-
-def _excerpt(part: Refinement, rows: IntArray, survey: Survey) -> Excerpt:
-    original, steps = part.original, survey.steps[rows]
-    named = [original.images, original.frames, steps]
-    return Excerpt(
-        rows=rows,
-        steps=steps,
-        tracks=np.zeros(len(rows), int) if original.tracks is None else original.tracks,
-        labels=next(labels for labels in named if labels is not None),
-        plausibility=part.plausibility,
-        before=original.xy,
-        after=part.xy,
-        depth=part.depth,
-        covariance=part.covariance,
-        scores=np.full(part.depth.shape, np.nan) if original.scores is None else original.scores,
-        confidence=np.where(part.repaired, part.confidence, np.nan),
-        marks=np.where(part.repaired, mark_indices(part.reasons), -1),
-    )
+    kept = joined(parts)
+    named = [kept.original.images, kept.original.frames, survey.steps[rows]]
+    return Excerpt(rows, next(labels for labels in named if labels is not None), kept)
 
 
 def ranks(survey: Survey, changes: Sequence[int], others: Sequence[int]) -> FloatArray:
@@ -112,7 +80,7 @@ def ranks(survey: Survey, changes: Sequence[int], others: Sequence[int]) -> Floa
 
 
 def first_in_turn(turns: FloatArray, count: int) -> IntArray:
-    """Return up to ``count`` places with the lowest turns. Equal turns go in or out together."""
+    """Return up to ``count`` positions with the lowest turns. Equal turns go in or out together."""
     if count >= len(turns):
         return np.arange(len(turns))
     return np.flatnonzero(turns < np.partition(turns, count)[count])
@@ -155,7 +123,7 @@ def most_varied(
     """
     if not len(suspects):
         return suspects
-    distances = _shape_distances(excerpt.after[excerpt.places(suspects)])
+    distances = _shape_distances(excerpt.refinement.xy[excerpt.positions(suspects)])
     if surveyed.video:
         steps = surveyed.steps[suspects]
         distances *= np.minimum(np.abs(steps[:, None] - steps) / _SAME_SCENE, 1)

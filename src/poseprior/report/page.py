@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from functools import cache
@@ -21,6 +21,7 @@ from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
 from poseprior.io import guard
 from poseprior.poses import GOOD_TRUST, HIT_DISTANCE, REPAIR_DISTANCE, Reason, SelfCheck
+from poseprior.refine.settings import REPAIRS
 from poseprior.refine.summary import Tally, verdict
 from poseprior.report import style
 from poseprior.report.section import build_section, squeezed
@@ -51,12 +52,7 @@ class Grade(Enum):
     POOR = "Self-check: the body model does not fit these poses"
     PARTIAL = "Self-check: the body model fits these poses only in part"
     UNCHECKED = "No self-check was made"
-    GOOD = "Self-check passed: the body model fits these poses"
-
-
-def _worst_grade(checks: Iterable[SelfCheck]) -> Grade:
-    """Return the fit of the body that fits worst."""
-    return min(map(_grade, checks), key=list(Grade).index, default=Grade.UNCHECKED)
+    GOOD = "Self-check passed: the body model finds hidden points again"
 
 
 def _grade(check: SelfCheck) -> Grade:
@@ -114,6 +110,10 @@ def _methods_paragraph(
         for name in ("method", "species", "prior", "model", "seed")
         if name in settings
     ]
+    if (allowed := json.loads(settings.get("repair", "null"))) not in (None, list(REPAIRS)):
+        named.append(f"repairing {' and '.join(allowed) or 'nothing'}")
+    if kept := json.loads(settings.get("keep", "[]")):
+        named.append(f"never changing {' or '.join(kept)}")
     repaired = int(tally.repairs.sum())
     kinds = {
         "limb swaps": Reason.SWAP,
@@ -129,11 +129,16 @@ def _methods_paragraph(
         f"or moved by more than {REPAIR_DISTANCE:.0%} of body size (the longer side of the pose's "
         f"bounding box). This applied to {repaired:,} of {counted(tally.points, 'point')} "
         f"({repaired / max(tally.points, 1):.1%}; {counts}); the others moved by a median of "
-        f"{tally.median_move:.2%} of body size. Where predictions had scores, a repaired point's "
-        f"score was replaced by the estimated probability that it lies within "
-        f"{HIT_DISTANCE:.0%} of body size of its true position."
+        f"{tally.median_move:.2%} of body size."
     )
-    return " ".join([paragraph, *notes])
+    scores = (
+        "Where predictions had scores, a repaired point's was replaced by the estimated "
+        f"probability that it lies within {HIT_DISTANCE:.0%} of body size of its true position, on "
+        "the detector's own scale."
+    )
+    if settings.get("keep_scores") == "true":
+        scores = "All points kept the detector's scores."
+    return " ".join([paragraph, scores, *notes])
 
 
 @dataclass
@@ -181,22 +186,23 @@ def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> 
             surveyed = survey(source, resolve)
             header, skeleton = surveyed.header, surveyed.skeleton
             share = max(least, left / (len(refinements) - number))
-            part = build_section(str(name), source, surveyed, share, folder)
-            left -= len(part.packed) + _BYTES_AROUND_A_SECTION
+            packed, relabel = build_section(str(name), source, surveyed, share, folder)
+            left -= len(packed) + _BYTES_AROUND_A_SECTION
             mapping = _name_mapping(skeleton, surveyed.refined_by_keypoint > 0)
+            grades = map(_grade, header.checks)
             entries.append(
                 Entry(
                     number=number,
                     name=str(name),
                     tally=surveyed.tally,
                     guesses=int(surveyed.guesses.sum()),
-                    fit=_worst_grade(header.checks),
+                    fit=min(grades, key=list(Grade).index, default=Grade.UNCHECKED),
                     findings=tuple(map(verdict, header.checks)),
                     notes=header.notes,
                     mapping=shared.setdefault(mapping, mapping),
                     settings=_settings_table(header.settings, skeleton),
-                    relabel=part.relabel,
-                    packed=part.packed,
+                    relabel=relabel,
+                    packed=packed,
                 )
             )
             if len(entries) % (2 * _MOST_SECTIONS) == 0:

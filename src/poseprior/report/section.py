@@ -4,12 +4,10 @@ import base64
 import gzip
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poseprior.arrays import FloatArray, IntArray
 from poseprior.io import file_names
 from poseprior.refine.summary import verdict
 from poseprior.report.excerpt import (
@@ -21,7 +19,14 @@ from poseprior.report.excerpt import (
     ranks,
 )
 from poseprior.report.style import MARKS, all_bones, all_sides
-from poseprior.report.survey import Source, Survey, body_sizes, largest_changes, repair_rates
+from poseprior.report.survey import (
+    Source,
+    Survey,
+    body_sizes,
+    largest_changes,
+    mark_indices,
+    repair_rates,
+)
 from poseprior.wording import counted
 
 if TYPE_CHECKING:
@@ -33,33 +38,25 @@ _MOST_POSES = 120_000  # beyond which a browser is slow to open the file
 _EVENTS_A_REASON = 12
 _TYPICAL = 24
 _PICTURES_SHARE = 0.6
-
 _DIVISIONS = 1000  # coordinates are rounded to a thousandth of the body's size, or finer
 _LIMIT = 2**27
 
 
-@dataclass(frozen=True)
-class Section:
-    """A file's poses as ``packed`` text, empty if none fit, and what to ``relabel`` in it."""
-
-    packed: str
-    relabel: list[Any]
-
-
 def build_section(
     name: str, source: Source, survey: Survey, room: float, images: "ImageFolder | None"
-) -> Section:
-    """Read ``source`` again, and pack as much as fits in ``room`` bytes, the most telling first."""
+) -> tuple[str, list[Any]]:
+    """Read ``source`` again; return what fits in ``room`` bytes, and the frames to relabel."""
     if not len(survey.steps):
-        return Section("", [])
+        return "", []
     each_pose = _BYTES_A_POINT * len(survey.skeleton.names) + _BYTES_A_POSE
     count = min(int(room / each_pose), _MOST_POSES)
     steps = count * len(survey.distinct_steps) // len(survey.steps)
     events = largest_changes(survey, int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON)))
-    changes, typical = [event.row for event in events], _typical(survey)
+    changes, typical = [event["row"] for event in events], _typical(survey)
     suspects = least_plausible(survey)
     hoped = first_in_turn(ranks(survey, changes, typical), count)
-    excerpt = gather(source, survey, np.concatenate([hoped, _whole_steps(survey, suspects)]))
+    in_suspect_steps = np.flatnonzero(np.isin(survey.steps, survey.steps[suspects]))
+    excerpt = gather(source, survey, np.concatenate([hoped, in_suspect_steps]))
     chosen = most_varied(suspects, excerpt, survey).tolist()
     to_relabel = excerpt.labels_of(np.array(chosen, int))
     turns = ranks(survey, changes, [*chosen, *typical])[excerpt.rows]
@@ -75,36 +72,32 @@ def build_section(
         pictures, problems = thumbnails(images, names, excerpt, order, _PICTURES_SHARE * room)
     whole_file = _whole_file(name, survey, bins=300 if steps > 300 else 100)
 
-    while len(places := first_in_turn(turns, count)):
-        kept = excerpt.take(places)
+    while len(positions := first_in_turn(turns, count)):
+        kept = excerpt.take(positions)
         held = set(kept.rows.tolist())
+        numbered = np.array_equal(kept.labels, survey.steps[kept.rows])
         facts = {
             **whole_file,
-            "events": [asdict(event) for event in events if event.row in held],
+            "events": [event for event in events if event["row"] in held],
             "typical": [row for row in typical if row in held],
             "relabel": {"rows": [row for row in chosen if row in held], "labels": to_relabel},
             "pictures": {row: picture for row, picture in pictures.items() if row in held},
-            "labels": None if np.array_equal(kept.labels, kept.steps) else kept.labels.tolist(),
+            "labels": None if numbered else kept.labels.tolist(),
             "skipped": np.flatnonzero(survey.skipped[kept.rows]).tolist(),
             "caveats": [*_shortened(survey, kept), *problems],
         }
-        sizes = np.fmin.reduce(body_sizes(kept.after, survey.skeleton), axis=1)
-        packed = _pack(facts, kept, sizes)
+        packed = _pack(facts, kept, survey)
         if len(packed) <= room:
-            return Section(packed, to_relabel)
-        count = int(0.95 * len(places) * room / len(packed))
-    return Section("", to_relabel)
+            return packed, to_relabel
+        count = int(0.95 * len(positions) * room / len(packed))
+    return "", to_relabel
 
 
 def _typical(survey: Survey) -> list[int]:
     """Return the rows of evenly spaced stills."""
     rows = np.flatnonzero((survey.shown > 0) & (not survey.video))
-    places = np.linspace(0, len(rows) - 1, min(_TYPICAL, len(rows))).astype(int)
-    return list(rows[places].tolist())
-
-
-def _whole_steps(survey: Survey, rows: IntArray) -> IntArray:
-    return np.flatnonzero(np.isin(survey.steps, survey.steps[rows]))
+    positions = np.linspace(0, len(rows) - 1, min(_TYPICAL, len(rows))).astype(int)
+    return list(rows[positions].tolist())
 
 
 def _whole_file(name: str, survey: Survey, bins: int) -> dict[str, Any]:
@@ -134,7 +127,7 @@ def _whole_file(name: str, survey: Survey, bins: int) -> dict[str, Any]:
 
 
 def _shortened(survey: Survey, kept: Excerpt) -> list[str]:
-    held, total = len(np.unique(kept.steps)), len(survey.distinct_steps)
+    held, total = len(np.unique(survey.steps[kept.rows])), len(survey.distinct_steps)
     if held == total:
         return []
     if not survey.video:
@@ -154,38 +147,38 @@ def squeezed(content: bytes, effort: int = 4) -> str:
     return base64.b64encode(gzip.compress(content, effort, mtime=0)).decode("ascii")
 
 
-def _pack(facts: Mapping[str, Any], excerpt: Excerpt, sizes: FloatArray) -> str:
-    """Return a line of JSON followed by the channels of every point, squeezed.
-
-    ``sizes`` (poses,) are the bodies' sizes, which set how finely each pose is rounded.
-    """
+def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey) -> str:
+    """Return a line of JSON followed by the channels of every point, squeezed."""
+    refined, original = excerpt.refinement, excerpt.refinement.original
+    sizes = np.fmin.reduce(body_sizes(refined.xy, survey.skeleton), axis=1)
     # Powers of two seldom change from frame to frame, so differences stay small.
     powers = np.floor(np.log2(np.where(sizes > 0, sizes, _DIVISIONS) / _DIVISIONS))
     unit = 2 ** powers[:, None]
-    spread = np.sqrt(np.maximum(excerpt.covariance[..., ::2], 0))
+    spread = np.sqrt(np.maximum(refined.covariance[..., ::2], 0))
     product = np.maximum(spread[..., 0] * spread[..., 1], 1e-12)
-    shift = excerpt.before - excerpt.after
+    shift = original.xy - refined.xy
+    scores = np.full(refined.depth.shape, np.nan) if original.scores is None else original.scores
     channels = {
-        "x": excerpt.after[..., 0] / unit,
-        "y": excerpt.after[..., 1] / unit,
+        "x": refined.xy[..., 0] / unit,
+        "y": refined.xy[..., 1] / unit,
         "backX": shift[..., 0] / unit,
         "backY": shift[..., 1] / unit,
-        "depth": excerpt.depth / (4 * unit),
+        "depth": refined.depth / (4 * unit),
         "spreadX": spread[..., 0] / unit,
         "spreadY": spread[..., 1] / unit,
-        "correlation": 10 * np.clip(excerpt.covariance[..., 1] / product, -1, 1),
-        "score": 20 * excerpt.scores,
-        "confidence": 100 * excerpt.confidence,
-        "mark": excerpt.marks,
+        "correlation": 10 * np.clip(refined.covariance[..., 1] / product, -1, 1),
+        "score": 20 * scores,
+        "confidence": np.where(refined.repaired, 100 * refined.confidence, np.nan),
+        "mark": np.where(refined.repaired, mark_indices(refined.reasons), -1),
     }
-    percents = np.rint(np.nan_to_num(100 * excerpt.plausibility, nan=-1))
+    percents = np.rint(np.nan_to_num(100 * refined.plausibility, nan=-1))
     heading = {
         **facts,
         "channels": list(channels),
         "powers": powers.astype(int).tolist(),
         "rows": _differences(excerpt.rows),
-        "steps": _differences(excerpt.steps),
-        "tracks": excerpt.tracks.tolist(),
+        "steps": _differences(survey.steps[excerpt.rows]),
+        "tracks": [0] * len(sizes) if original.tracks is None else original.tracks.tolist(),
         "plausibility": percents.astype(int).tolist(),
     }
     line = json.dumps(heading, separators=(",", ":"), allow_nan=False).encode("ascii")

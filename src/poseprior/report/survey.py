@@ -10,6 +10,7 @@ import numpy as np
 from poseprior import schemes
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.poses import Poses, Reason, Refinement, body_size
+from poseprior.refine.refiner import REFINERS
 from poseprior.refine.rows import numbered
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import Tally
@@ -127,7 +128,9 @@ def _shares(moves: FloatArray, sizes: FloatArray, video: bool) -> FloatArray:
 
 def is_video(poses: Poses, settings: Mapping[str, Any]) -> bool:
     """Return whether to show the rows as frames, even if the method took them one by one."""
-    if settings.get("method", "bayes") == "bayes" and settings.get("video") is not None:
+    method = settings.get("method", Settings.method)
+    uses_time = any(entry.video for entry in REFINERS if entry.method == method)
+    if uses_time and settings.get("video") is not None:
         return bool(settings["video"])
     return poses.frames is not None and not poses.labels
 
@@ -181,30 +184,9 @@ def mark_indices(reasons: IntArray) -> IntArray:
     return np.asarray(np.array(places)[reasons])
 
 
-@dataclass(frozen=True)
-class Event:
-    """One of the largest changes.
-
-    Attributes:
-        row: The pose.
-        step: Its frame, or its place among the stills.
-        reason: The place of its reason in ``MARKS``.
-        keypoint: The point that moved furthest for that reason.
-        size: How far, as a share of body size; 0 for a fill.
-        count: How many points of the pose were repaired for that reason.
-    """
-
-    row: int
-    step: int
-    reason: int
-    keypoint: int
-    size: float
-    count: int
-
-
-def largest_changes(survey: Survey, each: int) -> list[Event]:
+def largest_changes(survey: Survey, each: int) -> list[dict[str, Any]]:
     """Return up to ``each`` changes for every reason, the longest move first."""
-    events = []
+    events: list[dict[str, Any]] = []
     gap = min(EVENT_GAP, 1 + len(survey.distinct_steps) // 20) if survey.video else 1
     for reason, counts in enumerate(survey.repairs.T):
         sizes = survey.largest[:, reason]
@@ -214,17 +196,17 @@ def largest_changes(survey: Survey, each: int) -> list[Event]:
             rows = _once_a_fault(rows, survey.steps[rows], survey.keypoints[rows, reason])
         rows = _varied(rows, survey.keypoints[rows, reason])
         events += [
-            Event(
-                row=int(row),
-                step=int(survey.steps[row]),
-                reason=reason,
-                keypoint=int(survey.keypoints[row, reason]),
-                size=round(float(sizes[row]), 4),
-                count=int(counts[row]),
-            )
+            {
+                "row": int(row),
+                "step": int(survey.steps[row]),
+                "reason": reason,
+                "keypoint": int(survey.keypoints[row, reason]),
+                "size": round(float(sizes[row]), 4),
+                "count": int(counts[row]),
+            }
             for row in spaced(rows, survey.steps, gap, each)
         ]
-    return sorted(events, key=lambda event: (-event.size, -event.count))
+    return sorted(events, key=lambda event: (-event["size"], -event["count"]))
 
 
 def _once_a_fault(rows: IntArray, steps: IntArray, keypoints: IntArray) -> IntArray:

@@ -15,34 +15,29 @@ from poseprior.io.images import ImageFolder, fits
 from poseprior.report.excerpt import Excerpt
 from poseprior.wording import counted
 
-MOST = 160
-SIDE = 440
-"""Pixels along a thumbnail's longer side, at most."""
-
+_MOST = 160
+_SIDE = 440  # pixels along a thumbnail's longer side, at most
 _MARGIN = 0.3  # of body size, around the pose
-_NOT_FOUND = "the image is not in the folder, or its name is there twice"
-_UNREADABLE = "the image cannot be read"
-_OTHER_SIZE = "the points fall outside the image, so it is another image or size"
 
 
 def thumbnails(
-    folder: ImageFolder, names: dict[str, str], excerpt: Excerpt, places: IntArray, room: float
+    folder: ImageFolder, names: dict[str, str], excerpt: Excerpt, order: IntArray, room: float
 ) -> tuple[dict[int, dict[str, Any]], list[str]]:
-    """Return pictures by row, in the order of ``places`` until ``room`` bytes are full.
+    """Return pictures by row, in this ``order`` of the excerpt, until ``room`` bytes are full.
 
     ``names`` gives the files of image ids. The sentences say why some poses have no picture.
     """
     pictures: dict[int, dict[str, Any]] = {}
     problems: Counter[str] = Counter()
-    for place in places[:MOST]:
-        label, xy = str(excerpt.labels[place]), excerpt.after[place]
+    for position in order[:_MOST]:
+        label, xy = str(excerpt.labels[position]), excerpt.refinement.xy[position]
         if np.isnan(xy).all():
             continue
         picture = _picture(folder, names.get(label, label), xy)
         if isinstance(picture, str):
             problems[picture] += 1
         elif (room := room - len(picture["jpeg"])) >= 0:
-            pictures[int(excerpt.rows[place])] = picture
+            pictures[int(excerpt.rows[position])] = picture
         else:
             break
     return pictures, [
@@ -55,20 +50,20 @@ def _picture(folder: ImageFolder, name: str, xy: FloatArray) -> dict[str, Any] |
     """Return the part of the image around ``xy``, or why there is none."""
     path = folder.find(name)
     if path is None:
-        return _NOT_FOUND
+        return "the image is not in the folder, or its name is there twice"
     try:
         image = Image.fromarray(media.read_image(path))
     except PosepriorError:
-        return _UNREADABLE
+        return "the image cannot be read"
     xy = xy[np.isfinite(xy).all(axis=-1)]
     if not fits(xy, image.size):
-        return _OTHER_SIZE
+        return "the points fall outside the image, so it is another image or size"
     low, high = xy.min(axis=0), xy.max(axis=0)
     reach = (0.5 + _MARGIN) * max((high - low).max(), 16)
     corner = np.clip((low + high) / 2 - reach, 0, np.subtract(image.size, 1)).astype(int)
     end = np.clip((low + high) / 2 + reach, corner + 1, image.size).astype(int)
     part = image.crop((*corner.tolist(), *end.tolist()))
-    part.thumbnail((SIDE, SIDE))
+    part.thumbnail((_SIDE, _SIDE))
     jpeg = BytesIO()
     part.save(jpeg, "JPEG", quality=72)
     return {

@@ -3,7 +3,4 @@
 from poseprior.errors import needs_extra
 
 with needs_extra("network", "The network refiner"):
-    from poseprior.refine.network.model import model_names
-    from poseprior.refine.network.refiner import check, estimate
-
-__all__ = ["check", "estimate", "model_names"]
+    import poseprior.neural.runtime  # noqa: F401

@@ -13,7 +13,7 @@ from poseprior.prior import dictionary, membership
 from poseprior.prior.inheritance import FEWEST_KNOWN, inherit
 from poseprior.prior.membership import FEWEST_POINTS
 from poseprior.prior.prior import BodyPrior, Prior
-from poseprior.refine.admm.calibration import sure_score, weigh
+from poseprior.refine.admm.calibration import weigh
 from poseprior.refine.admm.noise import noise_floor
 from poseprior.refine.admm.solver import normalise
 from poseprior.refine.network.recipe import Recipe
@@ -204,11 +204,11 @@ def _examples(
     rows = rng.permutation(len(labels))[:_MOST_POSES]
     truth, scores = points_of(labels, rows, body.columns)
     if not labels.labels:  # a detector's guesses are no better than gaps
-        truth[weigh(truth, scores, sure_score(truth, scores)) < 0.25] = np.nan
+        truth[weigh(truth, scores, _full_weight_score(truth, scores)) < 0.25] = np.nan
     examples, sure = exact(truth), None
     if predictions is not None:
         given, scores = points_of(predictions, rows, body.columns)
-        sure = None if scores is None else sure_score(given, scores)
+        sure = None if scores is None else _full_weight_score(given, scores)
         examples = PosePairs(truth, given, weigh(given, scores, sure or 0.0))
     usable = np.flatnonzero(membership.refinable(truth) & membership.refinable(examples.given))
     if len(usable) < FEWEST_POSES:
@@ -218,6 +218,17 @@ def _examples(
             f"found {len(usable)}: add some, or give only a scheme, to train on the rig"
         )
     return examples.take(usable), sure
+
+
+def _full_weight_score(xy: FloatArray, scores: FloatArray | None) -> float:
+    """Return the upper quartile of the positive scores, by which a network's input is scaled.
+
+    The data digests in checkpoints depend on it.
+    """
+    if scores is None:
+        return 0.0
+    given = scores[np.isfinite(xy[..., 0] + scores) & (scores > 0)]
+    return float(np.quantile(given, 0.75)) if len(given) else 0.0
 
 
 def _projected(

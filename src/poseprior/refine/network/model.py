@@ -201,14 +201,7 @@ class BodyModel(nn.Module):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Everything in a model file.
-
-    Attributes:
-        names: The keypoints of the poses that it was trained on.
-        scheme: The scheme that tied them to anatomy, if any.
-        bodies: A network, with its dictionary, for each body among them.
-        recipe: How it was trained, as JSON values.
-    """
+    """A model file: its keypoints and their scheme, each body's network, and how it was trained."""
 
     names: tuple[str, ...]
     scheme: str | None
@@ -232,11 +225,6 @@ def load_model(path: Path) -> Model:
     """Read a model, once for as long as its file stays the same."""
     status = path.stat() if path.is_file() else None
     return _load(path, status and (status.st_ino, status.st_mtime_ns, status.st_size))
-
-
-def model_names(path: Path) -> tuple[str, ...]:
-    """Return the keypoints that the model was trained on."""
-    return load_model(path).names
 
 
 @lru_cache(maxsize=1)
