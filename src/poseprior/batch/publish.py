@@ -88,7 +88,7 @@ def publish(
     with _staging(target) as draft:
         if is_folder:
             draft.mkdir()
-        with sidefile.writer(receipts.side_path(draft)) as side:
+        with sidefile.Writer(receipts.side_path(draft)) as side:
             record: dict[str, Any] = {"input": source and source.name, "image_size": image_size}
             if source:
                 record["input_path"] = _path_from(target, source)

@@ -1,14 +1,16 @@
 """Loading and saving, whole or in pieces, whatever the format."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from poseprior.errors import PosepriorError, cannot
+from poseprior.files import written_whole
 from poseprior.io import guard
 from poseprior.io.document import FormatError, NotPosesError, RefinedRows
 from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document, poses_3d
@@ -83,35 +85,30 @@ def save_pieces(
         document = open_document(source, image_size)
         if guard.identity(target) == guard.identity(source):
             raise PosepriorError(f"{target}: this is the input: choose another place to write")
-        if source.is_file() and CONTAINERS.get(target.suffix.lower()) not in (
-            None,
-            container(source),
-        ):
+        named = CONTAINERS.get(target.suffix.lower())
+        if source.is_file() and named not in (None, container(source)):
             raise PosepriorError(
                 f"{target}: expected a name ending in {source.suffix}, found {target.suffix}: "
                 "the output has the format of the input"
             )
-        document.write(RefinedRows(pieces, str(source)), target)
+        refined = RefinedRows(pieces, str(source))
+        with nullcontext(target) if source.is_dir() else written_whole(target) as draft:
+            document.write(refined, draft)
+            refined.finish()
         return document.context()
 
 
 def create(poses: Poses, target: str | Path) -> None:
     """Write poses that came from no file as DeepLabCut csv (.csv) or COCO results (.json)."""
     target = Path(target)
-    with faults_of(target):
-        if target.suffix.lower() == ".csv":
-            from poseprior.io.formats import dlc_csv
-
-            dlc_csv.create(poses, target)
-        elif target.suffix.lower() == ".json":
-            from poseprior.io.formats import coco
-
-            coco.create(poses, target)
-        else:
-            raise FormatError(
-                "expected a name ending in .csv (DeepLabCut) or .json (COCO results), "
-                f"found {target.suffix or 'no ending'}"
-            )
+    name = {".csv": "dlc_csv", ".json": "coco"}.get(target.suffix.lower())
+    if name is None:
+        raise PosepriorError(
+            f"{target}: expected a name ending in .csv (DeepLabCut) or .json (COCO results), "
+            f"found {target.suffix or 'no ending'}"
+        )
+    with faults_of(target), written_whole(target) as draft:
+        import_module(f"poseprior.io.formats.{name}").create(poses, draft)
 
 
 def read_3d(path: str | Path) -> poses_3d.Poses3d | None:

@@ -1,14 +1,16 @@
 """Tables with a row for each frame or image, and columns for each animal's keypoints."""
 
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.io.document import (
+    Document,
     FormatError,
     NotPosesError,
     RefinedRows,
@@ -16,7 +18,7 @@ from poseprior.io.document import (
     points,
     three_dimensional,
 )
-from poseprior.io.indexing import numbered
+from poseprior.io.indexing import Column, RowIndex, numbered
 from poseprior.poses import Poses
 
 AXES = {"x": 0, "y": 1, "likelihood": 2, "score": 2, "confidence": 2, "conf": 2}
@@ -79,6 +81,24 @@ class Columns:
         used = set(self.used)
         words = {at: list(filter(None, label)) for at, label in enumerate(labels) if at not in used}
         return {at: "".join(title) for at, title in words.items() if len(title) < 2}
+
+
+class Table(Document):
+    """A file with its points in ``columns``. ``titles`` are as for ``RowIndex``."""
+
+    def __init__(self, columns: Columns, titles: Mapping[int, str]) -> None:
+        self.columns, self._row_index = columns, RowIndex(columns.animals, titles)
+        self.streams = self._row_index.streams
+
+    @abstractmethod
+    def blocks(self) -> Iterator[tuple[FloatArray, Column]]:
+        """Yield each block of rows: its cells of points as an array, and its other columns."""
+
+    def read(self) -> Iterator[Poses]:
+        blocks = (
+            (self.columns.poses(cells), other) for cells, other in self.blocks() if len(cells)
+        )
+        return self._row_index.labelled(blocks)
 
 
 def flat_headings(titles: Sequence[str]) -> list[Heading]:

@@ -151,7 +151,7 @@ class RefinedRows:
         return patched
 
     def finish(self) -> None:
-        """Check that every row has been used. A writer calls this before its file appears."""
+        """Check that every row has been used."""
         if self._rest or any(len(piece) for piece in self._pieces):
             raise self._mismatch("more poses than it holds")
 

@@ -36,6 +36,7 @@ _ROLES = {
 _NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:/ TZ]*")  # or a date and time
 _SLOT = re.compile(r"(animal|track|individual|ind|idv|id)_?\d+")
 _MOST_SLOTS = 32
+_FRAMES_TO_JUDGE = 1000
 _EXCHANGE_RATE = 0.02  # of frames; a tracker confuses two animals less often
 _LONGEST_GAP = 2**31
 _LATEST_START = 10**7  # frames; a later first time is a date, not a place in a video
@@ -74,7 +75,7 @@ class RowIndex:
         if not self.streams:
             yield self._long(kind, at, blocks)
             return
-        clock, videos, rows, slots = Clock(), _Videos(), 0, False
+        clock, videos, rows, slots = Clock(), _Videos(), 0, None
         for poses, column in blocks:
             count = len(poses) // self._per_row
             tracks = np.tile(np.arange(self._per_row), count)
@@ -91,7 +92,7 @@ class RowIndex:
             tracks += self._each(videos.numbers(frames)) * self._per_row
             names = videos.track_names(self._animals)
             poses = replace(poses, frames=self._each(frames), tracks=tracks, track_names=names)
-            slots = slots or are_slots(poses)
+            slots = are_slots(poses) if slots is None else slots
             yield untracked(poses) if slots else poses
 
     def _key(self, column: Column) -> tuple[str | None, int]:
@@ -331,33 +332,37 @@ def _repeats(groups: IntArray, frames: IntArray, rank: BoolArray) -> IntArray:
     return np.asarray(order[1:][(np.diff(groups[order]) == 0) & (np.diff(frames[order]) == 0)])
 
 
-def are_slots(poses: Poses) -> bool:
+def are_slots(poses: Poses) -> bool | None:
     """Say whether the tracks are only places in each frame's list of detections.
 
     SuperAnimal and sleap-io name such slots as trackers name their tracks. But slots are filled
-    from the first one on, and animals keep changing between them.
+    from the first one on, and animals keep changing between them. None means that too few
+    frames have two animals to tell.
     """
     names = poses.track_names
     if poses.frames is None or poses.tracks is None or not 1 < len(names) <= _MOST_SLOTS:
         return False
     if not all(map(_SLOT.fullmatch, names)):
         return False
-    rows = np.flatnonzero(poses.present.any(axis=1) & (poses.tracks >= 0))
-    _, frame, counts = np.unique(poses.frames[rows], return_inverse=True, return_counts=True)
-    if np.sum(poses.tracks[rows] >= counts[frame]) > 0.01 * len(rows):
-        return False
-    crowded = counts > 1
-    sample = poses.take(rows[(crowded & (np.cumsum(crowded) <= 1000))[frame]])
-    if not len(sample) or sample.frames is None:
-        return False
-    frames, frame = np.unique(sample.frames, return_inverse=True)
+    crowded = poses.frames[(poses.tracks > 0) & np.isfinite(poses.xy[..., 0]).any(axis=1)]
+    frames = np.unique(crowded)[:_FRAMES_TO_JUDGE]
+    rows = np.flatnonzero(np.isin(poses.frames, frames) & (poses.tracks >= 0))
+    rows = rows[poses.take(rows).present.any(axis=1)]
     centres = np.full((len(frames), len(names), 2), np.nan)
-    centres[frame, sample.tracks] = np.nanmean(sample.xy, axis=1)
+    cells = np.searchsorted(frames, poses.frames[rows]), poses.tracks[rows]
+    centres[cells] = np.nanmean(poses.xy[rows], axis=1)
+    filled = np.isfinite(centres[..., 0])
+    if not len(rows):
+        return None
+    if np.mean((filled[:, 1:] > filled[:, :-1]).any(axis=1)) > 0.01:
+        return False
     distances = np.linalg.norm(centres[:-1, :, None] - centres[1:, None], axis=-1)
     own, nearest = distances.diagonal(axis1=1, axis2=2), np.fmin.reduce(distances, axis=-1)
-    exchanged = (own > 2 * nearest + 0.1 * np.median(body_size(sample.xy))).any(axis=1)
+    exchanged = (own > 2 * nearest + 0.1 * np.median(body_size(poses.xy[rows]))).any(axis=1)
     exchanged = exchanged[np.diff(frames) == 1]
-    return bool(exchanged.sum() > 1 + _EXCHANGE_RATE * len(exchanged))
+    if exchanged.sum() > 1 + _EXCHANGE_RATE * len(exchanged):
+        return True
+    return False if len(frames) == _FRAMES_TO_JUDGE else None
 
 
 def untracked(poses: Poses) -> Poses:

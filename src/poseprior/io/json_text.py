@@ -13,7 +13,6 @@ import orjson
 from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray
-from poseprior.files import written_whole
 from poseprior.io.document import FormatError, differs
 
 MAX_BYTES = 1 << 32
@@ -120,8 +119,7 @@ class JsonText:
 
     def write(self, target: Path) -> None:
         """Write the file with its patches."""
-        with written_whole(target) as draft:
-            draft.write_bytes(_interleaved(self._between, self._arrays))
+        target.write_bytes(_interleaved(self._between, self._arrays))
 
 
 def integer(value: Any) -> int | None:

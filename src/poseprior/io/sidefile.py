@@ -9,8 +9,8 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -43,33 +43,26 @@ _AS_THEY_ARE = (
 )
 
 
-@dataclass
-class _Column:
-    """One array, gathered piece by piece."""
+class Writer(ExitStack):
+    """Gathers the pieces of one refinement and writes them to ``side``. Leaving it frees them."""
 
-    spool: IO[bytes]
-    dtype: np.dtype[Any]
-    row_shape: tuple[int, ...]
-
-
-class Writer:
-    """Gathers the pieces of one refinement and then writes them to ``side``."""
-
-    def __init__(self, side: Path, spools: ExitStack) -> None:
-        self._side, self._spools = side, spools
-        self._columns: dict[str, _Column] = {}
+    def __init__(self, side: Path) -> None:
+        super().__init__()
+        self._side = side
+        self._spools: dict[str, IO[bytes]] = {}
+        self._layouts: dict[str, tuple[str, tuple[int, ...]]] = {}  # type, and shape of a row
         self._rows = 0
         self._record: dict[str, Any] = {}
 
     def add(self, piece: Refinement) -> None:
         """Append the rows of ``piece``."""
         for name, values in _arrays(piece).items():
-            if name not in self._columns:
+            if name not in self._spools:
                 folder = str(self._side.parent)  # The system's may be small, or in memory.
                 spool = SpooledTemporaryFile(BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
-                self._spools.enter_context(spool)
-                self._columns[name] = _Column(spool, values.dtype, values.shape[1:])
-            self._columns[name].spool.write(np.ascontiguousarray(values).reshape(-1).data)
+                self._spools[name] = self.enter_context(spool)
+                self._layouts[name] = values.dtype.str, values.shape[1:]
+            self._spools[name].write(np.ascontiguousarray(values).reshape(-1).data)
         self._rows += len(piece.poses)
         self._record = {
             "keypoints": piece.original.names,
@@ -90,21 +83,13 @@ class Writer:
         }
         with written_whole(self._side) as draft, zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(zipfile.ZipInfo(receipts.RECORD), json.dumps(record, default=str))
-            for name, column in self._columns.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    shape = self._rows, *column.row_shape
-                    header = {"descr": column.dtype.str, "fortran_order": False, "shape": shape}
+            for name, (dtype, shape) in self._layouts.items():
+                header = {"descr": dtype, "fortran_order": False, "shape": (self._rows, *shape)}
+                member = archive.open(f"{name}.npy", "w", force_zip64=True)
+                with member, self._spools[name] as spool:
                     npy.write_array_header_1_0(member, header)
-                    column.spool.seek(0)
-                    shutil.copyfileobj(column.spool, member, 1 << 20)
-                column.spool.close()
-
-
-@contextmanager
-def writer(side: Path) -> Iterator[Writer]:
-    """Yield a ``Writer``, and free what it has gathered afterwards."""
-    with ExitStack() as spools:
-        yield Writer(side, spools)
+                    spool.seek(0)
+                    shutil.copyfileobj(spool, member, 1 << 20)
 
 
 def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:

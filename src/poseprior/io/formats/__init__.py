@@ -1,13 +1,9 @@
 """Which format a file is in. Each format's libraries load only when a file needs them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from poseprior.filenames import is_image, is_video
 from poseprior.io.document import Document, FormatError, NotPosesError
-
-if TYPE_CHECKING:
-    from poseprior.io.patching.csv_text import Header
 
 ImageSize = tuple[int, int] | None
 
@@ -29,18 +25,18 @@ def container(path: Path) -> str | None:
     return "yolo" if path.is_dir() else CONTAINERS.get(path.suffix.lower())
 
 
-def open_document(path: Path, image_size: ImageSize = None) -> Document:
-    """Understand the structure of the file or folder."""
+def open_document(path: Path, image_size: ImageSize = None, *, spatial: bool = False) -> Document:
+    """Understand the structure of the file or folder. With ``spatial``, tables hold x, y, z."""
     path.stat()
     if not (path.is_file() or path.is_dir()):
         raise NotPosesError("expected a file, found a pipe or device")
     match container(path):
         case "csv":
-            return _open_csv(path)
+            return _open_csv(path, spatial)
         case "json":
             return _open_json(path)
         case "hdf5":
-            return _open_hdf5(path)
+            return _open_hdf5(path, spatial)
         case "yolo":
             from poseprior.io.formats import yolo
 
@@ -56,26 +52,15 @@ def open_document(path: Path, image_size: ImageSize = None) -> Document:
     )
 
 
-def _open_csv(path: Path) -> Document:
+def _open_csv(path: Path, spatial: bool) -> Document:
     from poseprior.io.formats import dlc_csv, flat_csv
+    from poseprior.io.patching.csv_text import find_header
 
-    header = csv_header(path)
-    if len(header.rows) > 1:
-        return dlc_csv.document(path, header)
-    return flat_csv.document(path, header)
-
-
-def csv_header(path: Path) -> "Header":
-    """Find DeepLabCut's header rows, or else a flat table's one."""
-    from poseprior.io.formats import dlc_csv, flat_csv
-    from poseprior.io.patching import csv_text
-
-    return csv_text.find_header(
-        path, lambda rows: dlc_csv.header_rows(rows) or flat_csv.header_rows(rows)
-    )
+    header = find_header(path, lambda rows: dlc_csv.header_rows(rows) or flat_csv.header_rows(rows))
+    return (dlc_csv if len(header.rows) > 1 else flat_csv).document(path, header, spatial)
 
 
-def _open_hdf5(path: Path) -> Document:
+def _open_hdf5(path: Path, spatial: bool) -> Document:
     from poseprior.io.formats import dlc_h5, nwb, sleap_analysis, sleap_slp
     from poseprior.io.patching import hdf5
 
@@ -86,7 +71,7 @@ def _open_hdf5(path: Path) -> Document:
             return sleap_slp.Slp(path, file)
         if sleap_analysis.matches(file):
             return sleap_analysis.Analysis(path, file)
-        return dlc_h5.DlcH5(path, file)
+        return dlc_h5.DlcH5(path, file, spatial)
 
 
 def _open_json(path: Path) -> Document:

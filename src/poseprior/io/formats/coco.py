@@ -10,7 +10,6 @@ import orjson
 from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray
-from poseprior.files import written_whole
 from poseprior.io.document import (
     Document,
     FormatError,
@@ -75,7 +74,6 @@ class Coco(Document):
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         new = refined.patched(self._values, self._poses(), gone=0)
-        refined.finish()
         self._text.patch(self._references, self._stored, new[self._filled])
         self._text.write(target)
 
@@ -157,5 +155,4 @@ def create(poses: Poses, target: Path) -> None:
     if poses.boxes is not None:
         for row in np.flatnonzero(np.isfinite(poses.boxes).all(axis=1)):
             results[row]["bbox"] = poses.boxes[row].tolist()
-    with written_whole(target) as draft:
-        draft.write_bytes(orjson.dumps(results, option=orjson.OPT_SERIALIZE_NUMPY))
+    target.write_bytes(orjson.dumps(results, option=orjson.OPT_SERIALIZE_NUMPY))

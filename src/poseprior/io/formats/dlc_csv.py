@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from poseprior.arrays import IntArray
-from poseprior.files import written_whole
 from poseprior.io.columns import AXES, Heading, find_columns
 from poseprior.io.document import FormatError
-from poseprior.io.patching.csv_text import Header, Rows, Table
+from poseprior.io.patching.csv_text import CsvTable, Header, Rows
 from poseprior.poses import Poses
 
 SCORER = "poseprior"
@@ -33,7 +32,7 @@ def header_rows(rows: Rows) -> int:
     return 0
 
 
-def headings(header: Header) -> list[Heading]:
+def _headings(header: Header) -> list[Heading]:
     """Return each column's individual, keypoint and coordinate."""
     *upper, coordinates = header.rows
     rows = [_spanned(row, coordinates) for row in upper]
@@ -55,7 +54,7 @@ def _spanned(row: list[str], coordinates: list[str]) -> list[str]:
     return names
 
 
-def document(path: Path, header: Header) -> Table:
+def document(path: Path, header: Header, spatial: bool) -> CsvTable:
     """Understand the file. Its index is under ``coords``, and any untitled columns after that."""
     coordinates = [cell.lower() for cell in header.rows[-1]]
     titled = [at for at, cell in enumerate(coordinates) if cell]
@@ -64,7 +63,7 @@ def document(path: Path, header: Header) -> Table:
         index = range(start, next((at for at in titled if at > start), start + 1))
     else:
         index = range(titled[0])
-    return Table(path, header, find_columns(headings(header)), index)
+    return CsvTable(path, header, find_columns(_headings(header), spatial=spatial), index)
 
 
 def create(poses: Poses, target: Path) -> None:
@@ -90,12 +89,11 @@ def create(poses: Poses, target: Path) -> None:
     if len(animals) == 1 and not poses.track_names:
         del header[1]
     cells = pl.from_numpy(table.reshape(len(index), len(columns)), orient="row").fill_nan(None)
-    with written_whole(target) as draft:
-        with draft.open("w", encoding="utf-8", newline="") as text:
-            csv.writer(text, lineterminator="\n").writerows(header)
-        with draft.open("ab") as file:
-            cells.insert_column(0, pl.Series("index", index.tolist()))
-            cells.write_csv(file, include_header=False)
+    with target.open("w", encoding="utf-8", newline="") as text:
+        csv.writer(text, lineterminator="\n").writerows(header)
+    with target.open("ab") as file:
+        cells.insert_column(0, pl.Series("index", index.tolist()))
+        cells.write_csv(file, include_header=False)
 
 
 def _individuals(poses: Poses, rows: IntArray) -> tuple[IntArray, list[str]]:

@@ -13,17 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray
-from poseprior.io.columns import Columns, find_columns, labelled_headings
+from poseprior.io.columns import Columns, Table, find_columns, labelled_headings
 from poseprior.io.document import (
     MAX_COLUMNS,
-    Document,
     FormatError,
     NotPosesError,
     RefinedRows,
     check_size,
     differs,
 )
-from poseprior.io.indexing import INDEX, Column, RowIndex, image_names
+from poseprior.io.indexing import INDEX, Column, image_names
 from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
@@ -35,10 +34,10 @@ _LITERALS = ("INT", "LONG", "FLOAT", "STRING", "UNICODE", "GLOBAL")
 Label = tuple[str, ...]
 
 
-class DlcH5(Document):
+class DlcH5(Table):
     """The file's one data frame of poses; with ``spatial``, of 3D poses."""
 
-    def __init__(self, path: Path, file: h5py.File, *, spatial: bool = False) -> None:
+    def __init__(self, path: Path, file: h5py.File, spatial: bool) -> None:
         found: list[tuple[_Frame, Columns]] = []
         for frame in map(_Frame, filter(_is_frame, hdf5.groups(file))):
             with suppress(NotPosesError):
@@ -54,36 +53,34 @@ class DlcH5(Document):
                 f"expected one table of poses, found several ({keys}): save each in its own file"
             )
         self._path = path
-        self._frame, self.columns = found[0]
+        self._frame, columns = found[0]
         if not self._frame.rows:
             raise FormatError("expected rows of poses, found an empty table")
-        check_size(self._frame.rows * max(len(self.columns.animals), 1), len(self.columns.names))
-        titles = self.columns.other_titles(self._frame.labels) | {INDEX: self._frame.index_name}
-        self._row_index = RowIndex(self.columns.animals, titles)
-        self.streams = self._row_index.streams
+        check_size(self._frame.rows * max(len(columns.animals), 1), len(columns.names))
+        titles = columns.other_titles(self._frame.labels) | {INDEX: self._frame.index_name}
+        super().__init__(columns, titles)
 
-    def blocks(self) -> Iterator[tuple[slice, FloatArray, Column]]:
-        """Yield consecutive rows with their cells of points, and their other columns."""
-        frame, step = self._frame, BLOCK_CELLS // len(self._frame.labels) + 1
+    def blocks(self) -> Iterator[tuple[FloatArray, Column]]:
+        frame = self._frame
         with hdf5.opened(self._path) as file:
             group = file[frame.key]
-            for start in range(0, frame.rows, step):
-                rows = slice(start, min(start + step, frame.rows))
-                cells = frame.read(group, rows, self.columns.used)
-                yield rows, cells, partial(frame.column, group, rows)
+            for rows in self._slices():
+                yield frame.read(group, rows, self.columns.used), partial(frame.column, group, rows)
 
     def read(self) -> Iterator[Poses]:
-        blocks = ((self.columns.poses(cells), column) for _, cells, column in self.blocks())
         with hdf5.damage_reported():
-            yield from self._row_index.labelled(blocks)
+            yield from super().read()
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         with hdf5.copied(self._path, target) as file:
-            for rows, old, _ in self.blocks():
+            for rows, (old, _) in zip(self._slices(), self.blocks(), strict=True):
                 new = self.columns.patched(old, refined)
                 if differs(old, new).any():
                     self._frame.write(file[self._frame.key], rows, self.columns.used, new)
-            refined.finish()
+
+    def _slices(self) -> list[slice]:
+        count, step = self._frame.rows, BLOCK_CELLS // len(self._frame.labels) + 1
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from poseprior.io.columns import Heading, find_columns, flat_headings
-from poseprior.io.patching.csv_text import Header, Rows, Table
+from poseprior.io.columns import find_columns, flat_headings
+from poseprior.io.patching.csv_text import CsvTable, Header, Rows
 
 _INDEX_TITLES = ("", "index", "unnamed: 0")
 
@@ -14,12 +14,9 @@ def header_rows(rows: Rows) -> int:
     return int(any(axis == "x" and (name, "y") in found for name, axis in found))
 
 
-def headings(header: Header) -> list[Heading]:
-    """Return each column's keypoint and coordinate."""
-    return flat_headings(header.rows[0])
-
-
-def document(path: Path, header: Header) -> Table:
+def document(path: Path, header: Header, spatial: bool) -> CsvTable:
     """Understand the file."""
     index = [0] if header.rows[0][0].lower() in _INDEX_TITLES else []
-    return Table(path, header, find_columns(headings(header)), index)
+    return CsvTable(
+        path, header, find_columns(flat_headings(header.rows[0]), spatial=spatial), index
+    )

@@ -76,7 +76,6 @@ class MmPose(Document):
     def write(self, refined: RefinedRows, target: Path) -> None:
         old = self._values
         new = refined.patched(old, points(old, scored=True), gone=0)
-        refined.finish()
         self._text.patch(self._keypoints, old[..., :2], new[..., :2])
         self._text.patch(self._scores, old[..., 2], new[..., 2])
         self._text.write(target)

@@ -1,11 +1,13 @@
 """NWB with the ndx-pose extension: a time series for each keypoint of each ``PoseEstimation``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.io.document import (
@@ -25,11 +27,10 @@ from poseprior.poses import Poses
 
 @dataclass(frozen=True)
 class _Series:
-    """One keypoint's samples, at ``rows`` of the poses. Pixels are stored * scale + offset."""
+    """One keypoint's samples, at ``cells`` of the poses. Pixels are stored * scale + offset."""
 
     path: str
-    name: str
-    rows: IntArray
+    cells: tuple[IntArray, int]
     scale: float
     offset: float
 
@@ -51,61 +52,53 @@ class Nwb(Document):
         containers = _containers(file)
         every = [group for series in containers.values() for group in series.values()]
         self._scored = all(hdf5.find(group, "confidence") is not None for group in every)
-        parts = ("data", "confidence")[: 1 + self._scored]
-        stored = [hdf5.dataset(group, part).id for group in every for part in parts]
+        names = numbered(name for series in containers.values() for name in series)
+        samples = [_sample_frames(series) for series in containers.values()]
+        self._frames = [_union(each.values()) for each in samples]
+        starts = np.cumsum([0, *map(len, self._frames)])
+        check_size(starts[-1], len(names))
+        self._names = tuple(names)
+        self._track_names = tuple(name.removeprefix("/processing/") for name in containers)
+        self._values = np.full((starts[-1], len(names), 3), np.nan)
+        self._series: list[_Series] = []
+        stored = []
+        for track, series in enumerate(containers.values()):
+            for name, frames in samples[track].items():
+                cells = starts[track] + np.searchsorted(self._frames[track], frames), names[name]
+                data = series[name]["data"]
+                scale = float(data.attrs.get("conversion", 1)) or 1.0
+                offset = float(data.attrs.get("offset", 0))
+                self._series.append(_Series(series[name].name, cells, scale, offset))
+                self._values[*cells, :2] = data[()].astype(np.float64) * scale + offset
+                stored.append(data.id)
+                if self._scored:
+                    confidence = hdf5.dataset(series[name], "confidence")
+                    self._values[*cells, 2] = confidence[()]
+                    stored.append(confidence.id)
         if len(set(stored)) < len(stored):
             raise FormatError(
                 "expected each keypoint to have its own data and confidence, found shared ones"
             )
-        self._names = numbered(name for series in containers.values() for name in series)
-        self._series: list[_Series] = []
-        self._frames: list[IntArray] = []
-        for series in containers.values():
-            samples = _sample_frames(series)
-            frames = np.unique(np.concatenate(list(samples.values())))
-            start = sum(map(len, self._frames))
-            for name, own in samples.items():
-                group, rows = series[name], np.searchsorted(frames, own)
-                attributes = hdf5.dataset(group, "data").attrs
-                scale = float(attributes.get("conversion", 1)) or 1.0
-                offset = float(attributes.get("offset", 0))
-                self._series.append(_Series(group.name, name, start + rows, scale, offset))
-            self._frames.append(frames)
-        self._track_names = tuple(name.removeprefix("/processing/") for name in containers)
-        check_size(sum(map(len, self._frames)), len(self._names))
 
     def read(self) -> Iterator[Poses]:
         lengths = [len(frames) for frames in self._frames]
         yield replace(
-            points(self._values(), scored=self._scored),
-            names=tuple(self._names),
+            points(self._values, scored=self._scored),
+            names=self._names,
             frames=np.concatenate(self._frames),
             tracks=np.repeat(np.arange(len(lengths)), lengths),
             track_names=self._track_names if len(lengths) > 1 else (),
         )
 
     def write(self, refined: RefinedRows, target: Path) -> None:
-        old = self._values()
+        old = self._values
         new = refined.patched(old, points(old, scored=self._scored))
-        refined.finish()
         changed = differs(old, new)
         with hdf5.copied(self._path, target) as file:
             for series in self._series:
-                at = series.rows, self._names[series.name]
-                group, mask, values = file[series.path], changed[at], new[at]
+                group, mask, values = file[series.path], changed[series.cells], new[series.cells]
                 _patch(group, "data", mask[:, :2], (values[:, :2] - series.offset) / series.scale)
                 _patch(group, "confidence", mask[:, 2], values[:, 2])
-
-    def _values(self) -> FloatArray:
-        values = np.full((sum(map(len, self._frames)), len(self._names), 3), np.nan)
-        with hdf5.opened(self._path) as file:
-            for series in self._series:
-                group, keypoint = file[series.path], self._names[series.name]
-                xy = hdf5.dataset(group, "data")[()].astype(np.float64)
-                values[series.rows, keypoint, :2] = xy * series.scale + series.offset
-                if self._scored:
-                    values[series.rows, keypoint, 2] = hdf5.dataset(group, "confidence")[()]
-        return values
 
 
 def _patch(group: h5py.Group, name: str, changed: BoolArray, values: FloatArray) -> None:
@@ -155,7 +148,7 @@ def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
     """Return the frame of each sample. A series at a slower rate than the rest is left out."""
     stamped, starts, rates = {}, {}, {}
     for name, group in series.items():
-        count = len(hdf5.dataset(group, "data"))
+        count = len(group["data"])
         if hdf5.find(group, "timestamps") is None:
             start = hdf5.dataset(group, "starting_time")
             starts[name], rates[name] = float(start[()]), float(start.attrs["rate"])
@@ -172,7 +165,7 @@ def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
     if any((np.diff(each) <= 0).any() or not np.isfinite(each).all() for each in ticks.values()):
         raise FormatError("expected timestamps that increase, found others: export it again")
     if not rates:
-        union = np.unique(np.concatenate(list(ticks.values())))
+        union = _union(ticks.values())
         frames = Clock().frames(union)
         return {name: frames[np.searchsorted(union, each)] for name, each in ticks.items()}
 
@@ -183,6 +176,11 @@ def _sample_frames(series: dict[str, h5py.Group]) -> dict[str, IntArray]:
     for name in (name for name in rates if rates[name] > rate - 1.01):
         samples[name] = round((starts[name] - origin) * rate) + np.arange(len(series[name]["data"]))
     return {name: each.astype(np.int64) for name, each in samples.items()}
+
+
+def _union(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    distinct = {each.tobytes(): each for each in arrays}  # Most keypoints have every frame.
+    return np.unique(np.concatenate(list(distinct.values())))
 
 
 def _true_rate(stored: float, timestamps: FloatArray, known: FloatArray) -> float:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from poseprior.arrays import FloatArray
-from poseprior.io.columns import find_columns
+from poseprior.io.columns import Table
 from poseprior.io.document import MAX_POINTS, FormatError, NotPosesError, check_size
-from poseprior.io.formats import container, csv_header
+from poseprior.io.formats import container, open_document
 
 Poses3d = tuple[FloatArray, tuple[str, ...]]
 """(poses, points, 3) with NaN where missing, and the points' names."""
@@ -22,14 +22,17 @@ def read(path: Path) -> Poses3d | None:
     """Return the 3D poses in the file, or None if it holds something else."""
     if not path.is_file():
         return None
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path)
     try:
-        if path.suffix.lower() == ".npz":
-            return _read_npz(path)
-        if container(path) == "csv":
-            return _read_csv(path)
-        return _read_h5(path) if container(path) == "hdf5" else None
+        tabular = container(path) in ("csv", "hdf5") and path.suffix.lower() not in (".slp", ".nwb")
+        table = open_document(path, spatial=True) if tabular else None
     except NotPosesError:
         return None
+    if not isinstance(table, Table):
+        return None
+    columns = table.columns
+    return np.concatenate([columns.gather(cells) for cells, _ in table.blocks()]), columns.names
 
 
 def _read_npz(path: Path) -> Poses3d:
@@ -54,24 +57,3 @@ def _read_npz(path: Path) -> Poses3d:
         )
     check_size(len(xyz), len(names))
     return xyz, tuple(names.tolist())
-
-
-def _read_csv(path: Path) -> Poses3d:
-    from poseprior.io.formats import dlc_csv, flat_csv
-    from poseprior.io.patching import csv_text
-
-    header = csv_header(path)
-    headings = (dlc_csv if len(header.rows) > 1 else flat_csv).headings(header)
-    columns = find_columns(headings, spatial=True)
-    blocks = csv_text.Table(path, header, columns, []).blocks()
-    return np.concatenate([columns.gather(cells) for cells, _ in blocks]), columns.names
-
-
-def _read_h5(path: Path) -> Poses3d:
-    from poseprior.io.formats import dlc_h5
-    from poseprior.io.patching import hdf5
-
-    with hdf5.opened(path) as file:
-        table = dlc_h5.DlcH5(path, file, spatial=True)
-    columns = table.columns
-    return np.concatenate([columns.gather(cells) for _, cells, _ in table.blocks()]), columns.names

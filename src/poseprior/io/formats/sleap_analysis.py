@@ -82,7 +82,6 @@ class Analysis(Document):
     def write(self, refined: RefinedRows, target: Path) -> None:
         old, frames, tracks = self._rows()
         new = refined.patched(old, self._poses(old))
-        refined.finish()
         changed = differs(old, new).any(axis=(1, 2))
         with hdf5.copied(self._path, target) as file:
             for start in np.unique(tracks[changed] // self._step * self._step).tolist():

@@ -81,7 +81,6 @@ class Slp(Document):
         if poses.scores is not None:
             old[..., 2] = poses.scores
         new = refined.patched(old, poses)
-        refined.finish()
         with hdf5.copied(self._path, target) as file:
             changed = differs(old, new)
             if changed.any():

@@ -84,7 +84,6 @@ class SuperAnimal(Document):
     def write(self, refined: RefinedRows, target: Path) -> None:
         new, old = self._values.copy(), self._values[self._rows]
         new[self._rows] = refined.patched(old, points(old, scored=True), gone=-1)
-        refined.finish()
         ends = np.cumsum([values.size for _, values in self._groups])
         for (group, values), part in zip(self._groups, np.split(new.ravel(), ends), strict=False):
             self._text.patch(group, values, part)

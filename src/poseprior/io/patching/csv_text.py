@@ -16,18 +16,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray
-from poseprior.files import written_whole
-from poseprior.io.columns import Columns
+from poseprior.io.columns import Columns, Table
 from poseprior.io.document import (
     MAX_COLUMNS,
-    Document,
     FormatError,
     NotPosesError,
     RefinedRows,
     differs,
 )
-from poseprior.io.indexing import INDEX, Column, RowIndex, image_names, role_of, whole
-from poseprior.poses import Poses
+from poseprior.io.indexing import INDEX, Column, image_names, role_of, whole
 
 BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 24
@@ -43,6 +40,7 @@ _PADDING = '" \t\r\xa0'
 # A quoted cell's separators and line breaks hide behind these, so that no parser unquotes it.
 _HIDDEN = b"\x1c\x1d\x1e"
 _CLOCK = r"(?:^|[ T])(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)(?: ?[AP]M|Z| UTC|[-+]\d\d:?\d\d)?$"
+_NOT_UTF8 = 'expected UTF-8 text, found UTF-16 or another encoding: save it as "CSV UTF-8"'
 _CUT_HEADER = (
     "expected a whole header and rows of poses, found only part of a header: "
     "the file is cut off or was edited; copy or export it again"
@@ -82,7 +80,7 @@ def find_header(path: Path, match: Callable[[Rows], int]) -> Header:
     if not top.removeprefix(codecs.BOM_UTF8).strip():
         raise FormatError("expected a table of poses, found an empty file")
     if b"\0" in top[:1000]:
-        raise _not_utf8("NUL bytes, as in UTF-16")
+        raise FormatError(_NOT_UTF8)
     size, tables = 0, {separator: Rows() for separator in _SEPARATORS}
     for _, line in zip(range(MAX_TITLE_LINES), re.finditer(rb"[^\r\n]*(\r*\n|\r|\Z)", top)):  # noqa: B905
         size = line.end()
@@ -95,7 +93,7 @@ def find_header(path: Path, match: Callable[[Rows], int]) -> Header:
                 rows.append(cells)
                 if count := match(rows):
                     if any("\ufffd" in cell for row in rows[-count:] for cell in row):
-                        raise _not_utf8()
+                        raise FormatError(_NOT_UTF8)
                     if not line[1]:
                         raise FormatError(_CUT_HEADER)
                     named = _INDEX_NAME.match(top, size) if count > 1 else None
@@ -115,10 +113,6 @@ def _cells(line: str, separator: str) -> list[str]:
     except csv.Error:
         return []
     return [cell.strip() for cell in cells]
-
-
-def _not_utf8(found: str = "another encoding") -> FormatError:
-    return FormatError(f'expected UTF-8 text, found {found}: save it as "CSV UTF-8"')
 
 
 @dataclass(frozen=True)
@@ -148,40 +142,34 @@ class Block:
         return self.line + row
 
 
-class Table(Document):
+class CsvTable(Table):
     """The rows under a header: points in ``columns``, and an index in the columns of ``index``."""
 
     def __init__(self, path: Path, header: Header, columns: Columns, index: Sequence[int]) -> None:
-        self._path, self._header, self._columns, self._index = path, header, columns, index
+        self._path, self._header, self._index = path, header, index
         others = columns.other_titles([*zip_longest(*header.rows, fillvalue="")][: header.width])
         self._titles = {at: title for at, title in others.items() if at not in index}
         self._titles |= {INDEX: ""} if index else {}
-        self._row_index = RowIndex(columns.animals, self._titles)
-        self.streams = self._row_index.streams
+        super().__init__(columns, self._titles)
         self._indexed = columns.used[0] > 0 or any(map(role_of, self._titles.values()))
         self._separator = header.separator.encode()
         self._end = header.newline[-1:]
         self._keys = [str(column) for column in range(header.width)]
+        self._used = [self._keys[column] for column in columns.used]
         self._decimal: str | None = None
         self._ragged = False
 
-    def read(self) -> Iterator[Poses]:
-        blocks = ((self._columns.poses(cells), column) for cells, column in self.blocks())
-        return self._row_index.labelled(block for block in blocks if len(block[0]))
-
     def blocks(self) -> Iterator[tuple[FloatArray, Column]]:
-        """Yield each block's cells of points as an array, and its other columns."""
-        keys = [self._keys[column] for column in self._columns.used]
         for block in self._blocks():
             try:
-                cells = self._parse(block, dict.fromkeys(keys, pl.Float64))
+                cells = self._parse(block, dict.fromkeys(self._used, pl.Float64))
             except FormatError:
                 cells = None
             if cells is None or self._decimal == ",":
                 cells = self._parse(block, {})
-                numbers = self._numbers(cells.select(keys), block)
+                numbers = self._numbers(cells.select(self._used), block)
             else:
-                numbers = cells.select(keys).to_numpy(order="c")
+                numbers = cells.select(self._used).to_numpy(order="c")
             yield numbers, partial(self._column, cells, block)
 
     def _column(self, cells: pl.DataFrame, block: Block, at: int) -> NDArray[Any]:
@@ -196,19 +184,17 @@ class Table(Document):
         return np.array(parts[0].to_list(), np.str_) if values is None else values
 
     def write(self, refined: RefinedRows, target: Path) -> None:
-        keys = [self._keys[column] for column in self._columns.used]
-        with written_whole(target) as draft, draft.open("wb") as file:
+        with target.open("wb") as file:
             file.write(self._header.text)
             for block in self._blocks():
                 cells = self._parse(block, {})
-                old = self._numbers(cells.select(keys), block)
-                new = self._columns.patched(old, refined)
+                old = self._numbers(cells.select(self._used), block)
+                new = self.columns.patched(old, refined)
                 changed = differs(old, new)
                 text = block.text
                 if changed.any():
-                    text = self._joined(self._replaced(cells, keys, new, changed))
+                    text = self._joined(self._replaced(cells, new, changed))
                 file.write(self._restored(text, block))
-            refined.finish()
 
     @property
     def _writes_commas(self) -> bool:
@@ -252,7 +238,7 @@ class Table(Document):
         if open_ended:
             # Scores come last, so a point without one is a row cut off at its last separator.
             if re.search(rb'\d"?%b\Z' % re.escape(self._separator), text[-3:]) and (
-                self._columns.used[-1] == width - 1
+                self.columns.used[-1] == width - 1
             ):
                 raise FormatError("expected a number in the last cell: the file is cut off")
             text += self._header.newline
@@ -285,7 +271,7 @@ class Table(Document):
 
     def _check_ragged(self, found: int, line: int, last: bool, open_ended: bool) -> None:
         """Allow a short row only where it leaves out whole points, as spreadsheets do."""
-        width, columns = self._header.width, self._columns
+        width, columns = self._header.width, self.columns
         kept = int(np.searchsorted(columns.used, found))
         cut_off = last and found < width and (open_ended or not self._ragged)
         if cut_off or found > width or kept % columns.depth or found < len(self._index):
@@ -308,7 +294,7 @@ class Table(Document):
             )
         except pl.exceptions.PolarsError as error:
             if "utf" in str(error).lower():
-                raise _not_utf8() from error
+                raise FormatError(_NOT_UTF8) from error
             raise FormatError(
                 f"expected {len(schema)} cells in every row, found more in a row after line "
                 f"{block.line - 1}: mend or delete it"
@@ -342,17 +328,11 @@ class Table(Document):
             )
         return np.ascontiguousarray(values.to_numpy().reshape(cells.width, cells.height).T)
 
-    def _replaced(
-        self,
-        cells: pl.DataFrame,
-        keys: list[str],
-        new: FloatArray,
-        changed: BoolArray,
-    ) -> pl.DataFrame:
+    def _replaced(self, cells: pl.DataFrame, new: FloatArray, changed: BoolArray) -> pl.DataFrame:
         """Return ``cells`` with the text of the ``changed`` values."""
         fresh = np.where(changed, new, np.nan).T.copy()
         columns = []
-        for key, values, mask in zip(keys, fresh, changed.T.copy(), strict=True):
+        for key, values, mask in zip(self._used, fresh, changed.T.copy(), strict=True):
             text = pl.lit(pl.Series(values, nan_to_null=True)).cast(pl.String)
             if self._writes_commas:
                 text = text.str.replace(".", ",", literal=True)
@@ -411,6 +391,8 @@ def _parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 def _index_values(cells: pl.Series) -> NDArray[Any] | None:
     """Parse a column of numbers, or of clock times, that may have blanks; None for other text."""
+    if not (numbers := cells.cast(pl.Int64, strict=False)).has_nulls():
+        return numbers.to_numpy()
     numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if not whole(numbers.to_numpy()).all() or cells.str.contains(r"\d\D000$").any():
         # Beside whole numbers, 1,234 and 1.234 can only be thousands.
@@ -418,8 +400,6 @@ def _index_values(cells: pl.Series) -> NDArray[Any] | None:
         grouped = cells.str.contains(r"^[1-9]\d{0,2}(\D\d{3})+$")
         if plain.any() and (plain | grouped).all():
             numbers = cells.str.replace_all(r"\D", "").cast(pl.Float64)
-    if not numbers.has_nulls():
-        return numbers.to_numpy()
     blank = cells.str.to_lowercase().is_in(_MISSING)
     if (numbers.is_not_null() | blank).all():
         return numbers.to_numpy()

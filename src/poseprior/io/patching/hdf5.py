@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poseprior.arrays import FloatArray
-from poseprior.files import written_whole
 from poseprior.io.document import FormatError
 
 MAX_DEPTH = 32
@@ -76,16 +75,15 @@ class _Draft(io.FileIO):
 
 @contextmanager
 def copied(source: Path, target: Path) -> Iterator[h5py.File]:
-    """Yield a copy of ``source`` to change, which becomes ``target`` if the block succeeds."""
-    with written_whole(target) as path:
-        shutil.copyfile(source, path)
-        with _Draft(path, "r+") as draft:
-            try:
-                with h5py.File(draft, "r+") as file:
-                    yield file
-            finally:
-                if draft.failure:
-                    raise draft.failure
+    """Copy ``source`` to ``target``, and yield the copy to change."""
+    shutil.copyfile(source, target)
+    with _Draft(target, "r+") as draft:
+        try:
+            with h5py.File(draft, "r+") as file:
+                yield file
+        finally:
+            if draft.failure:
+                raise draft.failure
 
 
 def find(group: h5py.Group, path: str) -> Any:
