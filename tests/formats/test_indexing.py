@@ -164,3 +164,11 @@ def test_rows_with_no_score_among_predictions_are_labels(tmp_path):
     assert (poses.locked.tolist(), poses.tracks.tolist()) == ([True, False, False], [0, -1, 0])
     shift = io.load(saved(repaired(poses))).xy - poses.xy
     np.testing.assert_allclose(shift[:, 0, 0], [0, 1.5, 1.5])
+
+
+def test_a_pose_with_no_scores_is_a_label_only_among_scored_ones(read):
+    values = random_values(200)
+    values[150, ..., 2] = np.nan
+    assert np.flatnonzero(read(dlc_frame(values)).locked).tolist() == [150]
+    values[..., 2] = np.nan
+    assert not read(dlc_frame(values)).locked.any()

@@ -172,6 +172,14 @@ def test_24_numbers_are_12_points_or_8_with_scores(tmp_path, scale):
     np.testing.assert_array_equal(io.load(saved(repaired(poses))).xy, poses.xy + 1.5)
 
 
+def test_annotations_with_no_score_among_predictions_are_labels(tmp_path):
+    document = annotations([[1, 2, 2, 3, 4, 2], [1, 2, 0.5, 3, 4, 0.5]])
+    document["annotations"][1]["score"] = 0.9
+    output = saved(repaired(io.load(written(tmp_path / "a.json", document))))
+    after = [entry["keypoints"] for entry in json.loads(output.read_text())["annotations"]]
+    assert after == [[1, 2, 2, 3, 4, 2], [2.5, 3.5, 0.5, 4.5, 5.5, 0.5]]
+
+
 def test_a_removed_point_is_spelt_as_the_format_does(tmp_path):
     poses = io.load(written(tmp_path / "a.json", [{"keypoints": [1, 2, 0.5]}]))
     output = saved(replace(poses, xy=poses.xy * np.nan))

@@ -105,6 +105,12 @@ def test_a_refined_folder_is_read_back_wherever_it_lies(tmp_path):
         assert (again.names, again.images.tolist()) == (("a", "b, c", "d"), ["0.jpg", "1.jpg"])
 
 
+def test_a_label_among_predictions_never_moves(tmp_path):
+    poses = io.load(written(tmp_path / "a.txt", f"{LABEL}{SCORED}\n"), SIZE)
+    first, second = saved(repaired(poses), image_size=SIZE).read_text().splitlines(keepends=True)
+    assert (first, second.split()[5]) == (LABEL, "0.4575")
+
+
 def test_labels_stay_inside_the_image(tmp_path):
     poses = io.load(written(tmp_path / "a.txt", LABEL), SIZE)
     assert saved(repaired(poses, 500), image_size=SIZE).read_text().startswith(f"{BOX} 1 1 2 1 1 1")

@@ -97,16 +97,20 @@ def could_be_scores(values: FloatArray) -> bool:
     return bool(low > -0.01 * top - 1e-9 and (top <= 10 or (high >= 70 and top <= 101)))
 
 
-def with_labels_locked(poses: Poses, pose_scores: FloatArray | None = None) -> Poses:
-    """Lock the poses that have points but no score of any kind, as SLEAP exports labels."""
-    known = [each for each in (poses.scores, pose_scores) if each is not None]
-    if not known:
-        return poses
-    locked = np.asarray(poses.present.any(axis=1) & np.isnan(np.column_stack(known)).all(axis=1))
-    if not locked.any():
-        return poses
-    scores = None if poses.scores is None else np.where(locked[:, None], 1.0, poses.scores)
-    return replace(poses, scores=scores, locked=locked)
+def unscored(poses: Poses) -> BoolArray:
+    """Return which poses have points but no scores, as SLEAP exports people's labels."""
+    found = np.ones(len(poses), bool) if poses.scores is None else np.isnan(poses.scores[:, 0])
+    some = poses.take(found)
+    blank = True if some.scores is None else np.isnan(some.scores).all(axis=1)
+    found[found] = some.present.any(axis=1) & blank
+    return found
+
+
+def with_labels(poses: Poses, labelled: BoolArray) -> Poses:
+    """Lock the ``labelled`` poses, which people placed, and take their points as sure."""
+    if poses.scores is not None and labelled.any():
+        poses = replace(poses, scores=np.where(labelled[:, None], 1.0, poses.scores))
+    return replace(poses, locked=labelled)
 
 
 def differs(old: FloatArray, new: FloatArray) -> BoolArray:

@@ -45,7 +45,7 @@ def check(
     if not home.is_dir():
         raise PosepriorError(f"{target}: cannot write: {home} is not a folder")
     if not os.access(home, os.W_OK | os.X_OK):
-        raise PosepriorError(f"{target}: cannot write in {home}: choose another place, with -o")
+        raise PosepriorError(f"{target}: cannot write in {home}: choose another place")
     if there and not force:
         known = receipts.known(target)
         for file in receipts.members(target):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.filenames import is_image
-from poseprior.io.document import FormatError, with_labels_locked
+from poseprior.io.document import FormatError, unscored, with_labels
 from poseprior.poses import Poses, body_size
 from poseprior.rowwise import joined
 
@@ -77,7 +77,7 @@ class RowIndex:
             return
         clock, videos, rows, slots = Clock(), _Videos(), 0, None
         for poses, column in blocks:
-            count = len(poses) // self._per_row
+            poses, count = _with_any_labels(poses), len(poses) // self._per_row
             tracks = np.tile(np.arange(self._per_row), count)
             if kind == "images":
                 poses = replace(poses, tracks=tracks, track_names=self._animals)
@@ -140,7 +140,9 @@ class RowIndex:
                 frames[rows] = Clock().frames(times)[places]
             poses = replace(poses, frames=self._each(frames))
         if "score" in values and values["score"].dtype.kind == "f":
-            poses = with_labels_locked(poses, self._each(values["score"]))
+            poses = with_labels(poses, unscored(poses) & self._each(np.isnan(values["score"])))
+        else:
+            poses = _with_any_labels(poses)
         animals = np.tile(self._animals, len(videos)) if self._animals else animals
         if poses.frames is not None:
             animals = _one_spelling(animals, poses.frames)
@@ -152,6 +154,14 @@ class RowIndex:
 
     def _each(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(values, self._per_row)
+
+
+def _with_any_labels(poses: Poses) -> Poses:
+    """Lock the poses that have no scores, unless that is just how the whole table is."""
+    if poses.scores is None:
+        return poses
+    labelled = unscored(poses)
+    return with_labels(poses, labelled & (labelled.any() and np.isfinite(poses.scores).any()))
 
 
 def _kind(index: NDArray[Any]) -> str | None:

@@ -19,7 +19,6 @@ from poseprior.io.document import (
     differs,
     points,
     three_dimensional,
-    with_labels_locked,
 )
 from poseprior.io.indexing import INDEX, RowIndex, image_names, with_tracks
 from poseprior.poses import Poses
@@ -176,7 +175,7 @@ def _from_movement(data: Any) -> _Adapted:
     stacked = [part.values.reshape(*position.shape[:-1], -1) for part in parts.values()]
     values = np.concatenate(stacked, axis=-1).reshape(-1, position.shape[-2], 2 + scored)
     labels = {key: tuple(map(str, dataset[name].values.tolist())) for key, name in named.items()}
-    poses = with_labels_locked(replace(points(values, scored=scored), names=labels["keypoint"]))
+    poses = replace(points(values, scored=scored), names=labels["keypoint"])
     block = poses, lambda _: dataset[named["time"]].values
     [poses] = RowIndex(labels.get("individual", ()), {INDEX: "time"}).labelled([block])
     return poses, partial(_to_movement, data, parts, values, poses)

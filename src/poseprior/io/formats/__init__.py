@@ -57,7 +57,9 @@ def _open_csv(path: Path, spatial: bool) -> Document:
     from poseprior.io.patching.csv_text import find_header
 
     header = find_header(path, lambda rows: dlc_csv.header_rows(rows) or flat_csv.header_rows(rows))
-    return (dlc_csv if len(header.rows) > 1 else flat_csv).document(path, header, spatial)
+    if len(header.rows) > 1:
+        return dlc_csv.document(path, header, spatial)
+    return flat_csv.document(path, header, spatial)
 
 
 def _open_hdf5(path: Path, spatial: bool) -> Document:

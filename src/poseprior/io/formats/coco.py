@@ -17,6 +17,7 @@ from poseprior.io.document import (
     check_size,
     could_be_scores,
     points,
+    with_labels,
 )
 from poseprior.io.json_text import JsonText, boxes, integer
 from poseprior.poses import Poses
@@ -92,15 +93,17 @@ class Coco(Document):
     def _poses(self) -> Poses:
         """Read the third values as scores, or as COCO's flags: 0 unlabelled, 1 hidden, 2 seen."""
         annotations = isinstance(self._text.root, dict)
-        predicted = not annotations or "score" in self._entries[0]
+        has_score = np.array(["score" in entry for entry in self._entries])
+        predicted = not annotations or has_score.any()
         third = np.nan_to_num(self._values[..., 2:])
         # Detectors with no scores write 1 for every point, so among results only a 2 shows flags.
         flags = (third == np.rint(third)).all() and (not predicted or third.max(initial=0) == 2)
         poses = points(self._values, scored=bool(third.size and not flags))
         if flags and third.size:
             poses.xy[:] = np.where(third > 0, self._values[..., :2], np.nan)
-        locked = None if self._filled.all() else ~self._filled
-        return replace(poses, labels=bool(flags and not predicted), locked=locked)
+        locked = ~self._filled | (~has_score & (annotations and predicted))
+        poses = with_labels(poses, locked) if locked.any() else poses
+        return replace(poses, labels=bool(flags and not predicted))
 
     def _images(self) -> NDArray[Any]:
         ids = [entry.get("image_id", row) for row, entry in enumerate(self._entries)]

@@ -17,7 +17,8 @@ from poseprior.io.document import (
     differs,
     points,
     three_dimensional,
-    with_labels_locked,
+    unscored,
+    with_labels,
 )
 from poseprior.io.indexing import are_slots, untracked
 from poseprior.io.patching import hdf5
@@ -94,7 +95,8 @@ class Analysis(Document):
                     stored[where] = values
 
     def _poses(self, values: FloatArray) -> Poses:
-        return with_labels_locked(points(values, scored=self._scored))
+        poses = points(values, scored=self._scored)
+        return with_labels(poses, unscored(poses)) if self._scored else poses
 
     def _parts(self) -> list[tuple[str, slice]]:
         """Return the datasets, and which of a point's values each holds."""

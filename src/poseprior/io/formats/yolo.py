@@ -29,6 +29,7 @@ from poseprior.io.document import (
     check_size,
     differs,
     points,
+    with_labels,
 )
 from poseprior.io.indexing import with_tracks
 from poseprior.poses import Poses
@@ -193,6 +194,8 @@ class Yolo(Document):
         poses.xy[~values[..., :2].any(axis=-1)] = np.nan
         if flagged:
             poses.xy[third[..., 0] == 0] = np.nan
+        elif third.size and (labelled := (third[..., 0] == 2).any(axis=1)).any():
+            poses = with_labels(poses, labelled)  # No score reaches the flag for "seen".
         # A model with two values a point writes just what people do, so its place has to tell.
         predicted = not flagged and (context.predicted or context.first_frame is not None)
         return values, replace(poses, labels=poses.scores is None and not (extras or predicted))
