@@ -61,6 +61,22 @@ def test_each_repair_is_drawn_on_its_own_frame(command, refined, poses, tmp_path
         assert [f for f in range(FRAMES) if shows(drawn[f], paw[f], reason)] == [frame]
 
 
+def test_doubtful_points_are_faint_on_any_scale_of_scores(tmp_path):
+    poses, video = walk(FRAMES), film(tmp_path / "in.mp4")
+    scores = np.ones(poses.xy.shape[:2])
+    scores[:, PAW] = 0.1
+
+    def drawn(scores):
+        path = poseprior.save(replace(poses, scores=scores), tmp_path / "a.csv")
+        write_overlay(video, path, tmp_path / "out.mp4")
+        return frames_of(tmp_path / "out.mp4")[3]
+
+    usual = drawn(scores)
+    assert not np.array_equal(usual, drawn(np.ones_like(scores)))
+    for scale in (0.05, 100):
+        assert np.array_equal(drawn(scale * scores), usual)
+
+
 def test_a_clip_that_was_cut_between_key_frames(poses, tmp_path):
     whole, cut = film(tmp_path / "whole.mp4", FRAMES + 9), tmp_path / "cut.mp4"
     with av.open(whole) as source, av.open(cut, "w") as target:  # as ffmpeg -ss -c copy does

@@ -128,7 +128,7 @@ def _companions(source: Path, target: Path) -> dict[Path, Path]:
     is copied and never opened. Someone else's file of the same name stays.
     """
     original, copy = (
-        path.with_name(re.sub("(_el|_bx|_sk|_ctd)?(_filtered)?$", "", path.stem) + "_meta.pickle")
+        path.with_name(re.sub("(_el|_bx|_sk|_ctd|_tr|_filtered)+$", "", path.stem) + "_meta.pickle")
         for path in (source, target)
     )
     if not original.is_file() or guard.identity(copy) == guard.identity(original):
@@ -140,7 +140,7 @@ def _companions(source: Path, target: Path) -> dict[Path, Path]:
 def _receipt(
     draft: Path, target: Path, companions: Mapping[Path, Path]
 ) -> tuple[receipts.Receipt, list[Path]]:
-    """Return the receipt for ``draft``, and our label files at ``target`` that it no longer has."""
+    """Return the receipt for ``draft``, and our label files at ``target`` that it lacks."""
     known = receipts.known(target)
     new, old = receipts.file_digests(draft), receipts.file_digests(target)
     ours = {name: digest for name, digest in old.items() if digest in known}

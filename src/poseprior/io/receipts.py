@@ -118,6 +118,6 @@ def _parse(record: Any) -> Receipt | None:
 
 
 def _hidden_path(target: Path) -> Path:
-    return (
-        target / ".poseprior" if target.is_dir() else target.with_name(f".{target.name}.poseprior")
-    )
+    if target.is_dir():
+        return target / ".poseprior"
+    return target.with_name(f".{target.name}.poseprior")

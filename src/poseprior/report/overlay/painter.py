@@ -15,6 +15,7 @@ from poseprior.poses import Poses, Reason, body_size
 from poseprior.report.overlay.comparison import MOVED, Comparison
 from poseprior.report.overlay.footage import Shot
 from poseprior.report.style import BEFORE, FAINT_SCORE, MARKS, SIDE_COLOURS, all_bones, all_sides
+from poseprior.scores import full_score
 
 _WHITE = (255, 255, 255)
 _GREY = ImageColor.getrgb(BEFORE)
@@ -30,6 +31,7 @@ class Painter:
 
     def __init__(self, compared: Comparison, trail: int) -> None:
         self._compared = compared
+        self._faint = FAINT_SCORE * full_score(compared.after.xy, compared.after.scores)
         self._bones = all_bones(compared.skeleton)
         side = all_sides(compared.skeleton)
         palette = np.array([ImageColor.getrgb(colour) for colour in SIDE_COLOURS])
@@ -64,10 +66,15 @@ class Painter:
         self._write_reasons(shot, letters, radius)
         self._write_key(shot, letters)
 
+    def _opacity(self, poses: Poses, rows: IntArray) -> FloatArray:
+        if poses.scores is None:
+            return np.ones((len(rows), poses.xy.shape[1]))
+        return np.where(poses.scores[rows] < self._faint, _FAINT_OPACITY, 1.0)
+
     def _skeletons(
         self, poses: Poses, rows: IntArray, bones: ArrayLike, points: ArrayLike, radius: float
     ) -> list[FloatArray]:
-        xy, opacity = poses.xy[rows], _opacity(poses, rows)
+        xy, opacity = poses.xy[rows], self._opacity(poses, rows)
         start, end = self._bones.T
         faintest = np.minimum(opacity[:, start], opacity[:, end])
         return [
@@ -83,7 +90,9 @@ class Painter:
             if track in earlier
         ]
         start, end, age = np.array(links, int).reshape(-1, 3).T
-        sure = np.minimum(_opacity(poses, start), _opacity(poses, end))[:, self._ends] == 1
+        sure = (
+            np.minimum(self._opacity(poses, start), self._opacity(poses, end))[:, self._ends] == 1
+        )
         opacity = sure * (age / len(self._recent))[:, None]
         ends = [poses.xy[rows][:, self._ends] for rows in (start, end)]
         return [_strokes(ends[0], ends[1], radius, colours, opacity)]
@@ -93,7 +102,7 @@ class Painter:
         repaired = marks >= 0
         old, new = before.xy[rows][repaired], self._compared.after.xy[rows][repaired]
         colours = self._mark_colours[marks[repaired]]
-        opacity = np.sqrt(_opacity(self._compared.after, rows)[repaired])
+        opacity = np.sqrt(self._opacity(self._compared.after, rows)[repaired])
         return [
             _strokes(old, new, 0.6 * radius, colours, opacity),
             _strokes(old, old, 1.5 * radius, colours, opacity),
@@ -121,12 +130,6 @@ class Painter:
         _paste_in_lines(
             shot.picture, [_text_patch(words, colour, letters) for words, colour in entries]
         )
-
-
-def _opacity(poses: Poses, rows: IntArray) -> FloatArray:
-    if poses.scores is None:
-        return np.ones((len(rows), poses.xy.shape[1]))
-    return np.where(poses.scores[rows] < FAINT_SCORE, _FAINT_OPACITY, 1.0)
 
 
 def _strokes(
