@@ -137,3 +137,12 @@ def test_a_prior_from_3d_poses_is_the_same_after_saving(tmp_path):
 def test_bad_arguments_get_a_clear_error(call, complaint):
     with pytest.raises(PosepriorError, match=complaint):
         call()
+
+
+def test_refining_in_memory_does_not_load_the_batch():
+    script = """
+import sys, numpy, poseprior
+poseprior.refine(numpy.random.default_rng(0).normal(size=(3, 15, 2)), scheme="atrw")
+assert not {"poseprior.batch", "poseprior.io.receipts"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

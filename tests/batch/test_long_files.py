@@ -12,6 +12,7 @@ from poseprior.batch import resume
 from poseprior.io import sidefile
 from poseprior.poses import body_size
 from poseprior.refine import pipeline, sampling, windows
+from poseprior.refine.rows import numbered_on
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
 
@@ -156,3 +157,31 @@ def test_an_animal_shows_what_it_shows_in_any_piece():
     early.xy[1::2, :2] = late.xy[1::2, 1:3] = np.nan
     inventory = sampling.Inventory.of(early, Settings()) + sampling.Inventory.of(late, Settings())
     assert inventory.by_animal == {"0": [True] * 4, "1": [True, False, True, True]}
+
+
+def test_an_array_of_several_animals_is_video_with_true_frame_numbers(monkeypatch):
+    seen = [filmed(10 * CONTEXT, seed)[1] for seed in range(2)]
+    array = np.stack([np.dstack([poses.xy, poses.scores]) for poses in seen], axis=1)
+    rows = array.reshape(-1, *array.shape[2:])
+    numbers = herd(len(array), 2)
+    table = replace(numbers, xy=rows[..., :2], scores=rows[..., 2], names=seen[0].names)
+    monkeypatch.setattr(windows, "WINDOW_POINTS", 1)
+    result = refine(array, names=table.names, video=True)
+    assert result.poses.frames is None
+    assert result.like_input().shape == array.shape
+    np.testing.assert_array_equal(result.xy, refine(table).xy)
+
+
+def test_pieces_with_no_frame_numbers_are_numbered_on():
+    pieces = [replace(herd(count, 2), frames=None) for count in (3, 4)]
+    frames = joined(list(numbered_on(pieces, Settings(video=True)))).frames
+    np.testing.assert_array_equal(frames, herd(7, 2).frames)
+
+
+def test_a_sample_shows_a_point_that_only_a_moment_of_the_input_does():
+    poses = herd(40_000, 1)
+    poses.xy[:, 0] = np.nan
+    poses.xy[20_600:20_630, 0] = 1
+    sample = sampling.sample(poses, Settings())
+    assert len(sample) < 1.1 * sampling.SAMPLE_ROWS
+    assert sample.present[:, 0].sum() == 30

@@ -95,7 +95,12 @@ def test_a_damaged_prior_is_learnt_again_with_the_same_result(done):
 
 
 @pytest.mark.parametrize(
-    "option", [{"seed": 1}, {"method": "admm"}, {"separately": True}, {"afresh": True}], ids=str
+    "option",
+    [
+        *({"seed": 1}, {"method": "admm"}, {"separately": True}, {"afresh": True}),
+        *({"repair": "gaps"}, {"keep": "nose"}, {"keep_scores": True}),
+    ],
+    ids=str,
 )
 def test_other_settings_redo_everything(done, option):
     assert names_of(refine_files(done, **option).refined) == BOTH

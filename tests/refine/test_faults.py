@@ -24,7 +24,7 @@ def refine(points, **options):
 def test_the_noise_level_is_learnt_and_the_noise_removed(deviation):
     poses = Poses(noisy(TRUTH, deviation), names=NAMES)
     prior = pipeline.learn([poses], Settings())
-    noise = prior.bodies[0].states["stills"].values["model"]["noise"]
+    noise = prior.bodies[0].states["stills"].values["sections"][0]["model"]["noise"]
     assert np.exp(noise["variance"][0] / 2) == pytest.approx(deviation, rel=0.25)
     refined = refined_under(prior, poses, Settings())
     assert misses(refined.xy, TRUTH).mean() < 0.8 * misses(poses.xy, TRUTH).mean()

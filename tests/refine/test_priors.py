@@ -18,6 +18,7 @@ from poseprior.refine import pipeline
 from poseprior.refine.settings import Settings
 from poseprior.schemes import built_in_schemes, resolve
 
+STORED = Path(__file__).parents[1] / "stored"
 TRUTH = photographs(30, seed=7, species="horse")
 SEEN = noisy(TRUTH, 0.05)
 
@@ -156,7 +157,7 @@ def test_a_prior_is_not_refused_for_a_point_that_one_file_never_shows(blank_in_p
 @pytest.mark.parametrize("settings", [Settings(), Settings(video=True)])
 def test_a_prior_of_format_1_opens_whole_and_refines(settings):
     # It was fitted to this walk, as stills and as video, with other noise.
-    prior = load_prior(Path(__file__).parents[1] / "stored/prior-1.npz")
+    prior = load_prior(STORED / "prior-1.npz")
     [part] = prior.bodies
     assert all(value is not None for value in vars(part).values())
     assert set(part.states) == {"stills", "video", "admm"}
@@ -165,3 +166,31 @@ def test_a_prior_of_format_1_opens_whole_and_refines(settings):
     seen = noisy(truth, 0.02, seed=1)
     result = refined_under(prior, Poses(seen, names=prior.names), settings)
     assert misses(result.xy, truth).mean() < misses(seen, truth).mean()
+
+
+def test_a_prior_of_format_1_from_video_serves_a_new_track():
+    prior, (truth, seen) = load_prior(STORED / "prior-1-video.npz"), filmed(120, seed=1)
+    assert set(prior.bodies[0].states) == {"video"}
+    result = poseprior.refine(seen, prior=prior)
+    assert np.nanmean(misses(result.xy, truth.xy)) < 0.7 * np.nanmean(misses(seen.xy, truth.xy))
+
+
+def test_a_prior_of_format_1_keeps_its_calibration_when_saved_anew(tmp_path):
+    save_prior(load_prior(STORED / "prior-1.npz"), tmp_path / "anew.npz")
+    with np.load(STORED / "prior-1.npz") as old:
+        [entry] = json.loads(old["poseprior_prior"].tobytes())["prior"]["bodies"]
+        atoms = old[entry["atoms"]]
+    [part], settings = load_prior(tmp_path / "anew.npz").bodies, Settings("admm")
+    state = pipeline.restored(settings.refiners[0].build(settings), part.states["admm"])
+    np.testing.assert_array_equal(state.atoms, atoms)
+    assert list(state.calibration.spreads) == entry["calibration"]["spreads"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"version": 99}, "later poseprior"), ({"values": {}}, "damaged")]
+)
+def test_a_state_that_cannot_be_read_is_refused(from_labels, change, message):
+    [part] = from_labels.bodies
+    spoilt = replace(part, states={"stills": replace(part.states["stills"], **change)})
+    with pytest.raises(PosepriorError, match=message):
+        poseprior.refine(SEEN, prior=replace(from_labels, bodies=(spoilt,)))

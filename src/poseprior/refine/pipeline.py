@@ -26,7 +26,7 @@ from poseprior.refine.sampling import Contents, Inventory, sample, scan
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import called
 from poseprior.rowwise import joined
-from poseprior.schemes import Body, Skeleton, resolve
+from poseprior.schemes import Body, Skeleton, load_scheme, resolve
 from poseprior.schemes.matching import pair_names
 from poseprior.scores import full_score, sure_score
 from poseprior.wording import some
@@ -76,7 +76,8 @@ def learn(samples: Sequence[Poses], settings: Settings, start: Prior | None = No
     skeleton = _skeleton(samples[0], settings, start)
     _kept(skeleton.names, settings)
     samples = [_in_order(numbered(each, settings), skeleton.names) for each in samples]
-    bodies, objects = membership.bodies(skeleton, samples)
+    declared = load_scheme(settings.scheme).objects if settings.scheme else ()
+    bodies, objects = membership.bodies(skeleton, samples, declared)
     parts, notes, refusals = [], [], []
     for body in bodies:
         part = BodyPrior(body) if start is None else _inherited(start, body)

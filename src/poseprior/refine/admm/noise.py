@@ -21,7 +21,7 @@ MEDIAN_CHI_SQUARE = 2 * float(np.log(2))
 
 _FEWEST_POSES = 8
 _POSES_PER_POINT = 25
-_MOST_POINTS = 16
+_MOST_POINTS, _MOST_CANDIDATES = 16, 48
 _VIEWS = 2048
 
 
@@ -32,7 +32,8 @@ def noise_floor(xy: FloatArray, weights: FloatArray, atoms: FloatArray) -> float
     """
     poses, _, scale = normalise(xy, weights)
     confident = (weights >= CONFIDENT) & np.isfinite(scale)[:, None]
-    chosen = _telling_points(poses, confident)
+    step = 1 + (xy.shape[1] - 1) // _MOST_CANDIDATES  # every three of them are compared
+    chosen = step * _telling_points(poses[:, ::step], confident[:, ::step])
     rows = confident[:, chosen].all(axis=1)
     if not len(chosen) or rows.sum() < _FEWEST_POSES:
         return 0.0

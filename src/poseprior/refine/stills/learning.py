@@ -41,7 +41,7 @@ _CONVENTION = 0.3  # a swap found in this share of poses is how the file names i
 
 _DOUBT = 5  # information that a file must outweigh to depart from the rest: that of a few poses
 _LONGEST_STEP = 1.5
-_FILE_POSES, _STEPS = 500, 5
+_STEPS = 5
 # Departures in the log of a file's variance that count for nothing, as faults and the animal itself
 # can cause them, and that count in full.
 _TOLERATED = 0.7, 1.4
@@ -233,7 +233,7 @@ def measure(
     Under one level for all, a noisy file's errors would be kept and a clean file's detail lost.
     """
     noise = model.noise
-    seen = Observations.of(clip.take(slice(None, None, 1 + len(clip) // _FILE_POSES)), noise)
+    seen = Observations.of(clip, noise)
     for _ in range(_STEPS):
         findings = gather(components, noise, model.patterns, seen, mirror).findings
         slopes, curvatures = _evidence(seen, noise, findings)

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import compress
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
 
 from poseprior import progress
-from poseprior.arrays import Float32Array
+from poseprior.arrays import Float32Array, IntArray
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.posterior import decision, driver, layout
 from poseprior.kernels.posterior.hypotheses import make_room
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason
 from poseprior.prior.inheritance import FEWEST_KNOWN
-from poseprior.prior.membership import FEWEST_POINTS, absent
-from poseprior.prior.prior import BodyPrior
+from poseprior.prior.membership import FEWEST_POINTS, absent, refinable
+from poseprior.prior.prior import BodyPrior, swappable
 from poseprior.prior.views import DepthModel, sample_views
 from poseprior.refine.refiner import Adapted, Clip, NothingToLearnError
+from poseprior.refine.rows import cells_at
 from poseprior.refine.stills import learning
 from poseprior.refine.stills.learning import StillModel
 from poseprior.refine.stills.noise import Observations
@@ -29,6 +30,8 @@ from poseprior.schemes.body import Body
 from poseprior.wording import some
 
 _PIECE = 1024
+_CHECKED_POSES = 500
+_MOST_TOGETHER, _SECTION_POINTS = 48, 32
 
 # A detector knows what animals look like, so much of its error is a plausible pose, which no prior
 # can see and no file reveals. These variances, in body sizes squared, stand for it: what every
@@ -42,21 +45,35 @@ _REAL_IF_SCORED, _REAL_IF_UNSCORED = 0.35, 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class SharedStills:
-    """What files of stills share: the model, and each point's depth where 3D poses give it."""
+class Section:
+    """Some of a body's ``points``, which are modelled together: all of them, if they are few."""
 
+    points: IntArray
     model: StillModel
+
+
+@dataclass(frozen=True, eq=False)
+class SharedStills:
+    """What files of stills share: the models, and each point's depth where 3D poses give it."""
+
+    sections: tuple[Section, ...]
     depth: DepthModel | None
 
 
 @dataclass(frozen=True, eq=False)
-class FileStills:
-    """The model at one file's level of noise, laid out for the kernels, and the trust it earned."""
+class FileSection(Section):
+    """A section at one file's level of noise, laid out for the kernels."""
 
-    body: Body
-    model: StillModel
-    depth: DepthModel | None
+    mirror: IntArray
     components: layout.Components
+
+
+@dataclass(frozen=True, eq=False)
+class FileStills:
+    """The models of one file, and the share of each correction that its self-check has earned."""
+
+    sections: tuple[FileSection, ...]
+    depth: DepthModel | None
     trust: float
 
 
@@ -74,69 +91,65 @@ class StillsRefiner:
     def fit(
         self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: SharedStills | None
     ) -> SharedStills:
+        body, stills = part.body, list(map(joined, files))
         views = sample_views(part, self.species, self.seed)
-        start = None if earlier is None else earlier.model.mixture
-        model = learning.learn(list(map(joined, files)), part.body, views, start, self.seed)
-        if model is None and part.covered.sum() >= FEWEST_KNOWN:
+        starts = {tuple(s.points): s.model.mixture for s in earlier.sections} if earlier else {}
+        sections, tied = [], part.covered
+        for points in _sections(body):
+            chosen = np.isin(np.arange(len(body.names)), points)
+            own = None if views is None or tied[points].sum() < FEWEST_KNOWN else views[:, points]
+            clips = [_usable(clip, points)[1] for clip in stills]
+            start = starts.get(tuple(points))
+            if model := learning.learn(clips, body.only(chosen), own, start, self.seed):
+                sections.append(Section(points, model))
+                tied[points] &= ~model.misplaced
+        if not sections and views is not None:
             raise NothingToLearnError(f"no pose fits the rig; {CHECK_NAMES}")
-        if model is None:
+        if not sections:
             raise NothingToLearnError(
                 "the rig (the built-in quadruped) knows too few of its keypoints, and learning "
                 f"from the data alone takes {learning.FEWEST_POSES} poses of {FEWEST_POINTS} "
                 "points or more"
             )
-        tied = part.covered & ~model.misplaced
-        return SharedStills(model, DepthModel.fit(views, tied, part.body, self.seed))
+        return SharedStills(tuple(sections), DepthModel.fit(views, tied, body, self.seed))
 
     def adapt(
         self, clips: Sequence[Clip], part: BodyPrior, shared: SharedStills
     ) -> Adapted[FileStills]:
-        body, model, clip = part.body, shared.model, joined(clips)
-        components = model.mixture.components(body.mirror)
-        clip = clip.take(~absent(clip.xy, clip.scores, model.noise.sure_score))
-        misses = np.empty((0, len(body.names)), np.float32)
-        if len(clip):
-            noise, misses = learning.measure(clip, model, components, body.mirror)
-            model = replace(model, noise=noise)
-        earned, advice, notes = learning.trust(misses), CHECK_NAMES, off_the_rig(part)
-        if model.misplaced.any():
-            names = some(list(compress(body.names, model.misplaced)))
+        body, stills = part.body, joined(clips)
+        stills = stills.take(slice(None, None, 1 + len(stills) // _CHECKED_POSES))
+        misses = np.full(stills.xy.shape[:2], np.nan, np.float32)
+        sections, misplaced = [], list[str]()
+        for section in shared.sections:
+            points, model = section.points, section.model
+            mirror = np.searchsorted(points, body.mirror[points])
+            components = model.mixture.components(mirror)
+            rows, clip = _usable(stills, points, model.noise.sure_score)
+            if len(rows):
+                noise, found = learning.measure(clip, model, components, mirror)
+                model, misses[np.ix_(rows, points)] = replace(model, noise=noise), found
+            sections.append(FileSection(points, model, mirror, components))
+            misplaced += [body.names[point] for point in points[model.misplaced]]
+        notes = off_the_rig(part)
+        if misplaced:
             notes += (
-                f"Not where the rig has them, and so learnt from the data alone: {names}; "
-                f"{CHECK_NAMES}.",
+                "Not where the rig has them, and so learnt from the data alone: "
+                f"{some(misplaced)}; {CHECK_NAMES}.",
             )
-        elif model.most_trust < earned:
-            advice = "there are few poses to learn from"
-        trust = min(earned, model.most_trust)
-        state = FileStills(body, model, shared.depth, components, trust)
+        earned = learning.trust(misses)
+        trust = min(earned, *(section.model.most_trust for section in sections))
+        advice = (
+            CHECK_NAMES if misplaced or trust == earned else "there are few poses to learn from"
+        )
+        state = FileStills(tuple(sections), shared.depth, trust)
         return Adapted(state, (self_check(body, misses, trust, advice),), notes, hit_rates(misses))
 
     def predict(self, clips: Sequence[Clip], state: FileStills) -> Estimate:
-        clip, model = joined(clips), state.model
-        result = Estimate.blank(*clip.xy.shape[:2])
-        if not state.trust:
-            return result
-
-        def refine(rows: slice) -> None:
-            seen = Observations.of(clip.take(rows), model.noise)
-            answers, findings = _answer(seen, state)
-            stayed = (answers[..., :2] == seen.xy).all(axis=-1) & seen.seen
-            moved = answers[..., :2] * seen.sizes + seen.centres
-            result.xy[rows] = np.where(stayed[..., None], clip.xy[rows], moved)
-            errors = answers[..., layout.ERROR_XX : layout.CONFIDENCE]
-            result.covariance[rows] = errors * seen.sizes**2
-            result.confidence[rows] = answers[..., layout.CONFIDENCE]
-            likely = answers > decision.LIKELY_FAULT
-            causes = [likely[..., layout.P_SWAPPED], likely[..., layout.P_OUTLIER]]
-            result.reasons[rows] = np.select(causes, [Reason.SWAP, Reason.OUTLIER], Reason.NOISE)
-            shares = np.linspace(1, 0, len(model.misfits))
-            result.plausibility[rows] = np.interp(learning.misfit(findings), model.misfits, shares)
-            advance(len(answers))
-
-        with progress.task("Refining", len(clip)) as advance:
-            in_parallel(refine, len(clip), _PIECE)
-        empty = absent(clip.xy, clip.scores, model.noise.sure_score)
-        result.xy[empty] = result.plausibility[empty] = np.nan
+        stills = joined(clips)
+        result = Estimate.blank(*stills.xy.shape[:2])
+        with progress.task("Refining", len(stills) * len(state.sections)) as advance:
+            for section in state.sections if state.trust else ():
+                _refine(stills, section, state.trust, result, advance)
         if state.depth is None:
             return result
         return replace(result, depth=state.depth.predict(result.xy, video=False))
@@ -144,14 +157,69 @@ class StillsRefiner:
     def upgrade(self, values: dict[str, Any], version: int) -> dict[str, Any]:
         old = values["stills"] | {"most_trust": values["stills"]["trust"]}
         model = {field.name: old[field.name] for field in fields(StillModel)}
-        return {"model": model, "depth": values["relief"]}
+        section = {"points": np.arange(len(old["misplaced"])), "model": model}
+        return {"sections": [section], "depth": values["relief"]}
 
 
-def _answer(seen: Observations, state: FileStills) -> tuple[Float32Array, Float32Array]:
+def _sections(body: Body) -> list[IntArray]:
+    """Deal a large body's points into sections that each span it, with swappable ones together.
+
+    The work on one section grows with the cube of its points.
+    """
+    count = len(body.names)
+    if count <= _MOST_TOGETHER:
+        return [np.arange(count)]
+    groups = [np.ravel(pairs).tolist() for pairs in swappable(body)]
+    groups += [[point] for point in range(count) if body.mirror[point] == point]
+    groups.sort(key=lambda group: (not body.known[group[0]], min(body.names[p] for p in group)))
+    sections: list[list[int]] = [[] for _ in range(ceil(count / _SECTION_POINTS))]
+    for group in groups:
+        min(sections, key=len).extend(group)
+    return [np.unique(points) for points in sections if points]
+
+
+def _usable(stills: Clip, points: IntArray, sure: float = 0.0) -> tuple[IntArray, Clip]:
+    """Return the rows in which these points have a shape and show an animal, and the points."""
+    clip = stills.at(points)
+    rows = np.flatnonzero(refinable(clip.xy) & ~absent(clip.xy, clip.scores, sure))
+    return rows, clip.take(rows)
+
+
+def _refine(
+    stills: Clip, section: FileSection, trust: float, result: Estimate, advance: progress.Advance
+) -> None:
+    """Write one section's estimates into ``result``."""
+    model = section.model
+    rows, clip = _usable(stills, section.points, model.noise.sure_score)
+
+    def refine(piece: slice) -> None:
+        seen = Observations.of(clip.take(piece), model.noise)
+        answers, findings = _answer(seen, section, trust)
+        cells = cells_at(rows[piece], section.points)
+        stayed = (answers[..., :2] == seen.xy).all(axis=-1) & seen.seen
+        moved = answers[..., :2] * seen.sizes + seen.centres
+        result.xy[cells] = np.where(stayed[..., None], clip.xy[piece], moved)
+        result.covariance[cells] = answers[..., layout.ERROR_XX : layout.CONFIDENCE] * seen.sizes**2
+        result.confidence[cells] = answers[..., layout.CONFIDENCE]
+        causes = [
+            answers[..., p] > decision.LIKELY_FAULT for p in (layout.P_SWAPPED, layout.P_OUTLIER)
+        ]
+        result.reasons[cells] = np.select(causes, [Reason.SWAP, Reason.OUTLIER], Reason.NOISE)
+        shares = np.linspace(1, 0, len(model.misfits))
+        rank = np.interp(learning.misfit(findings), model.misfits, shares)
+        result.plausibility[rows[piece]] = np.fmin(result.plausibility[rows[piece]], rank)
+        advance(len(answers))
+
+    in_parallel(refine, len(rows), _PIECE)
+
+
+def _answer(
+    seen: Observations, section: FileSection, trust: float
+) -> tuple[Float32Array, Float32Array]:
     """Return the kernels' answers and findings."""
-    body, model, components = state.body, state.model, state.components
+    model, components = section.model, section.components
     members, shape = len(components.means), seen.seen.shape
-    detections = seen.detections(model.noise, model.patterns, body.mirror, members)
+    detections = seen.detections(model.noise, model.patterns, section.mirror, members)
     real_share = _REAL_IF_UNSCORED
     if model.noise.sure_score > 0:
         common = min(_COMMON * np.exp(model.noise.variance[0]), _MOST_COMMON)
@@ -162,6 +230,6 @@ def _answer(seen: Observations, state: FileStills) -> tuple[Float32Array, Float3
     findings = np.zeros((*shape, layout.FINDING), np.float32)
     answers = np.zeros((*shape, layout.ANSWER), np.float32)
     room = *make_room(components, detections), beliefs
-    policy = state.trust, HIT_DISTANCE, real_share
+    policy = trust, HIT_DISTANCE, real_share
     driver.answer(components, detections, *room, unseen, *policy, findings, answers)
     return answers, findings
