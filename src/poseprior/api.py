@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from poseprior import io
-from poseprior.errors import PosepriorError
-from poseprior.poses import HIT_DISTANCE, Poses, Refinement
+from poseprior.errors import PosepriorError, concerning
+from poseprior.poses import HIT_DISTANCE, Poses, Refinement, body_size
 from poseprior.refine.settings import Settings
 
 if TYPE_CHECKING:
     from poseprior.batch.outcome import Batch
     from poseprior.evaluate.evaluation import Evaluation
+    from poseprior.io.memory import Third
     from poseprior.prior.prior import Prior
     from poseprior.refine.network.training import Training
+    from poseprior.schemes import Skeleton
 
 PathLike = str | os.PathLike[str]
 ImageSize = tuple[int, int] | None
@@ -62,7 +64,9 @@ def load_refinement(path: PathLike) -> Result:
     return Result(**vars(sidefile.read(Path(path))))
 
 
-def refine(poses: object, *, names: Sequence[str] | None = None, **options: Any) -> Any:
+def refine(
+    poses: object, *, names: Sequence[str] | None = None, third: Third = None, **options: Any
+) -> Any:
     """Correct poses with knowledge of the animal's 3D body. Nothing is written or modified.
 
     Args:
@@ -70,6 +74,7 @@ def refine(poses: object, *, names: Sequence[str] | None = None, **options: Any)
             frame or a movement dataset. A list of these gives a list of results, and those with
             the same keypoints share what is learnt.
         names: The keypoints' names, for an array or in place of an input's own.
+        third: Whether an array's third value is a "score" or a "z", where that is not plain.
         options: Those of ``poseprior refine --help``, as ``refine.settings.Settings`` lists them.
 
     Returns:
@@ -79,7 +84,7 @@ def refine(poses: object, *, names: Sequence[str] | None = None, **options: Any)
 
     settings = Settings.of(**options)
     start = settings.start()
-    inputs = [_adapted(item, names, settings.image_size) for item in _each(poses)]
+    inputs = [_adapted(item, names, settings.image_size, third) for item in _each(poses)]
     groups = defaultdict[object, dict[int, sampling.Contents]](dict)
     for at, (given, _) in enumerate(inputs):
         contents = sampling.scan([given], settings)
@@ -135,6 +140,7 @@ def evaluate(
     before: object = None,
     *,
     names: Sequence[str] | None = None,
+    third: Third = None,
     scheme: PathLike | None = None,
     threshold: float = HIT_DISTANCE,
     predicted_only: bool = False,
@@ -151,9 +157,9 @@ def evaluate(
     if before is None and isinstance(predictions, Refinement):
         before = predictions.original
     return evaluation.evaluate(
-        _adapted(predictions, names, image_size)[0],
-        _adapted(labels, names, image_size)[0],
-        None if before is None else _adapted(before, names, image_size)[0],
+        _adapted(predictions, names, image_size, third)[0],
+        _adapted(labels, names, image_size, third)[0],
+        None if before is None else _adapted(before, names, image_size, third)[0],
         threshold=threshold,
         predicted_only=predicted_only,
         scheme=None if scheme is None else os.fspath(scheme),
@@ -165,6 +171,7 @@ def fit(
     *,
     xyz: Any = None,
     names: Sequence[str] | None = None,
+    third: Third = None,
     scheme: PathLike | None = None,
     species: str = "generic",
     labels: bool | None = None,
@@ -200,7 +207,7 @@ def fit(
     parts = fitting.read(fitting.sources(paths), settings)
     for number, item in enumerate(items, 1):
         if not isinstance(item, str | os.PathLike):
-            given = _adapted(item, names, image_size)[0]
+            given = _adapted(item, names, image_size, third)[0]
             marked = given if labels is None else replace(given, labels=labels)
             parts.append((f"input {number}", marked))
     return fitting.fit(parts, settings)
@@ -214,6 +221,7 @@ def train(
     predictions: object = None,
     self_supervised: bool = False,
     names: Sequence[str] | None = None,
+    third: Third = None,
     scheme: PathLike | None = None,
     species: str = "generic",
     prior: Prior | PathLike | None = None,
@@ -237,28 +245,39 @@ def train(
         device: By default a CUDA GPU if there is one.
         resume: Carry on from the checkpoint that an interrupted training left beside ``output``.
     """
-    from poseprior.batch import training
     from poseprior.io import guard
+    from poseprior.kernels.blas import one_blas_thread
+    from poseprior.refine.network import training
     from poseprior.refine.network.recipe import Recipe
 
+    # isort: split
+    from poseprior.neural.runtime import choose_device  # The above say how to install PyTorch.
+
     recipe = Recipe(noise, self_supervised, species, steps, seed)
+    if predictions is not None and self_supervised:
+        raise PosepriorError(
+            "--self-supervised uses no labels: give the predictions in their place, alone"
+        )
+    if predictions is not None and labels is None:
+        raise PosepriorError("--predictions needs the labels of the same images")
+    if not self_supervised and predictions is None and noise == 0:
+        raise PosepriorError(
+            "with --noise 0 and no --predictions, there are no errors to learn from"
+        )
+    settings, where = Settings.of(scheme=scheme, prior=prior), choose_device(device)
     inputs = (labels, predictions, scheme, prior)
     paths = [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
-    with guard.claimed(Path(output), paths, force=force):
+    with guard.claimed(Path(output), paths, force=force), one_blas_thread:
         truth, given = (
-            None if item is None else _adapted(item, names, image_size)[0] for item in inputs[:2]
+            None if item is None else _adapted(item, names, image_size, third)[0]
+            for item in inputs[:2]
         )
-        named = None if scheme is None else os.fspath(scheme)
+        start = settings.start()
+        skeleton = _skeleton(truth, settings.scheme, start)
+        if truth is not None and given is not None:
+            given = _answers(given, replace(truth, names=skeleton.names), settings.scheme)
         return training.train(
-            truth,
-            given,
-            named,
-            Settings.of(prior=prior).start(),
-            recipe,
-            Path(output),
-            device=device,
-            resume=resume,
-            force=force,
+            skeleton, truth, given, start, recipe, Path(output), where, resume=resume, force=force
         )
 
 
@@ -297,7 +316,7 @@ def _each(poses: Any) -> list[Any]:
 
 
 def _adapted(
-    item: object, names: Sequence[str] | None, image_size: ImageSize
+    item: object, names: Sequence[str] | None, image_size: ImageSize, third: Third
 ) -> tuple[Poses, Callable[[Poses], Any]]:
     """Return any input as ``Poses``, with the way back to its own form."""
     from poseprior.io import memory
@@ -307,9 +326,36 @@ def _adapted(
     if isinstance(item, Refinement):
         item = item.poses
     if not isinstance(item, Poses):
-        return memory.adapt(item, names)
+        return memory.adapt(item, names, third=third)
     if names is not None:
         if len(names) != item.xy.shape[1]:
             raise PosepriorError(f"expected {item.xy.shape[1]} names, found {len(names)}")
         item = replace(item, names=tuple(names))
     return item, _unchanged
+
+
+def _skeleton(labels: Poses | None, scheme: str | None, prior: Prior | None) -> Skeleton:
+    from poseprior.schemes import load_scheme, resolve
+
+    if labels is not None:
+        with concerning(labels.source or "the labels"):
+            return resolve(labels.names, labels.xy.shape[1], scheme, labels.scheme)
+    if scheme is not None:
+        return resolve(None, len(load_scheme(scheme).keypoints), scheme)
+    if prior is not None:
+        return resolve(prior.names, len(prior.names))
+    raise PosepriorError(
+        "expected labels to train on, or --scheme (scheme=) to train on the rig alone"
+    )
+
+
+def _answers(predictions: Poses, labels: Poses, scheme: str | None) -> Poses:
+    """Return the predictions in the rows and columns of the labels, NaN where there are none."""
+    from poseprior.evaluate.pairing import pair
+
+    sizes = np.where(labels.present, body_size(labels.xy)[:, None], np.nan)
+    pairing = pair(predictions, labels, sizes, scheme)
+    cells = np.ix_(pairing.answers, pairing.sources)
+    found = (pairing.answers[:, None] >= 0) & (pairing.sources >= 0)
+    scores = None if predictions.scores is None else predictions.scores[cells]
+    return Poses(np.where(found[..., None], predictions.xy[cells], np.nan), scores)

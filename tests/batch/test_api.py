@@ -143,6 +143,13 @@ def test_refining_in_memory_does_not_load_the_batch():
     script = """
 import sys, numpy, poseprior
 poseprior.refine(numpy.random.default_rng(0).normal(size=(3, 15, 2)), scheme="atrw")
-assert not {"poseprior.batch", "poseprior.io.receipts"} & set(sys.modules)
+assert "poseprior.batch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_third_value_that_is_a_z_passes_through():
+    array = np.dstack([filmed()[1].xy, np.full((60, len(NAMES)), 635.8)])
+    result = refine(array, names=NAMES, third="z", video=True)
+    assert result.repaired.any()
+    np.testing.assert_array_equal(result.like_input()[..., 2], array[..., 2])

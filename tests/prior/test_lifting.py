@@ -5,8 +5,7 @@ import pytest
 
 from poseprior import rig
 from poseprior.poses import body_size
-from poseprior.prior.lifting import lift
-from poseprior.prior.template import ANGLES, Deformation, Template
+from poseprior.prior.lifting import ANGLES, Deformation, Template, lift
 from poseprior.rig.bones import HINGES
 from poseprior.rig.species import sample_builds
 from poseprior.rig.stills import sample_figures

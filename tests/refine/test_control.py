@@ -149,10 +149,12 @@ def test_stills_come_back_on_their_own_scale(method, scale):
 
 
 def test_a_score_is_raised_only_as_far_as_the_files_self_check_bears_out():
-    points = faint(photographs(300), np.s_[::10, 8])
-    many, few = poseprior.refine([points, points[:1, :]], names=TIGER)
-    assert np.median(many.poses.scores[::10, 8]) > 0.6
-    assert few.poses.scores[0, 8] == points[0, 8, 2]
+    files = [scored(noisy(photographs(300), deviation)) for deviation in (0.005, 0.05)]
+    for points in files:
+        points[::10, 8] = np.nan
+    clean, rough = (poseprior.refine(points, names=TIGER).take(np.s_[::10]) for points in files)
+    assert np.median(clean.poses.scores[:, 8]) > 0.6
+    assert rough.poses.scores[:, 8].max() < 0.35 < np.median(rough.confidence[:, 8])
 
 
 def test_a_part_that_is_out_of_the_picture_is_not_raised():
@@ -172,6 +174,8 @@ def test_a_part_that_an_animal_may_lack_is_not_vouched_for(part, lacking):
     names = (*TIGER, f"left_{part}", f"right_{part}")
     xyz = resolve(names, len(names)).bodies[0].anatomy @ rig.sample_poses(300, "deer", 0, "walk")
     truth = 150 * rig.project(xyz, rig.sample_cameras(300, 0, "side")) + 500
-    result = poseprior.refine(faint(truth, np.s_[:lacking, -2:]), names=names)
+    points = scored(noisy(truth, 0.005))
+    points[:lacking, -2:] = np.nan
+    result = poseprior.refine(points, names=names)
     assert np.median(result.confidence[:lacking, -2:]) > 0.4
     assert result.poses.scores[:lacking, -2:].max() < 0.25

@@ -56,7 +56,7 @@ def test_what_scores_mean_is_learnt():
 def test_the_scale_of_the_scores_does_not_matter():
     scores = np.random.default_rng(1).uniform(0.1, 1, TRUTH.shape[:2])
     xy = noisy(TRUTH, 0.008 / scores)
-    apart = misses(refine(scored(xy, 64 * scores)).xy, refine(scored(xy, scores)).xy)
+    apart = misses(refine(scored(xy, 64 * scores), third="score").xy, refine(scored(xy, scores)).xy)
     assert apart.max() < 1e-3
 
 

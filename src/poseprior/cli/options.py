@@ -1,7 +1,7 @@
 """Options that several verbs share."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,3 +45,8 @@ def pixels(size: str | None) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"([1-9]\d{0,8})[xX,]([1-9]\d{0,8})", size)):
         raise typer.BadParameter(f"expected a size such as 1920x1080, found {size}")
     return int(match[1]), int(match[2])
+
+
+def as_arguments(context: typer.Context) -> dict[str, Any]:
+    """Return a verb's options as the arguments of the Python function that it mirrors."""
+    return {**context.params, "image_size": pixels(context.params["image_size"])}

@@ -10,6 +10,7 @@ from poseprior.cli.console import complain, say
 
 
 def command(
+    context: typer.Context,
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", readable=False, help="Files of poses, or folders."),
@@ -92,29 +93,7 @@ def command(
     """
     from poseprior import api
 
-    batch = api.refine_files(
-        inputs,
-        output,
-        scheme=scheme,
-        method=method,
-        species=species,
-        prior=prior,
-        model=model,
-        video=video,
-        alpha=alpha,
-        repair=repair,
-        keep=keep,
-        keep_scores=keep_scores,
-        separately=separately,
-        seed=seed,
-        image_size=options.pixels(image_size),
-        force=force,
-        afresh=afresh,
-        workers=workers,
-        scheduler=scheduler,
-        report=report,
-        images=images,
-    )
+    batch = api.refine_files(**options.as_arguments(context))
     for _, message in sorted(batch.failed.items()):
         complain(message)
     for sentence in batch.sentences():

@@ -10,6 +10,7 @@ from poseprior.cli.console import say
 
 
 def command(
+    context: typer.Context,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE.safetensors", help="Where to save the model."),
@@ -58,22 +59,7 @@ def command(
     """
     from poseprior import api
 
-    training = api.train(
-        labels,
-        output,
-        noise=noise,
-        predictions=predictions,
-        self_supervised=self_supervised,
-        scheme=scheme,
-        species=species,
-        prior=prior,
-        steps=steps,
-        device=device,
-        resume=resume,
-        seed=seed,
-        image_size=options.pixels(image_size),
-        force=force,
-    )
+    training = api.train(**options.as_arguments(context))
     say(f"Saved a network trained on {training.poses:,} poses: {output}")
     if training.before is not None:
         say(

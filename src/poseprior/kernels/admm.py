@@ -1,5 +1,6 @@
-"""The inner loops of Algorithm 2, for ``WIDTH`` poses at a time, one in each vector lane.
+"""The inner loops of the paper's Algorithms 1 (``descend``) and 2 (``solve``).
 
+Algorithm 2 takes ``WIDTH`` poses at a time, one in each vector lane.
 The paper alternates between cameras M, their copy Z and multipliers Y. Write B for the stacked
 atoms. By Woodbury's identity the Z step adds r B' to its argument, for a pull r of one 2D vector
 a point, and the Y step then leaves Y = -mu r B'. So Z and Y are never stored, and a step is
@@ -34,6 +35,10 @@ _CHECK_EVERY = 10  # steps between two looks at the residuals
 _TINY = 1e-12
 
 _Camera = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]  # a 2 x 3 block, row by row
+
+
+CODE_BLOCK = 4
+"""The number of atoms must be a multiple of ``CODE_BLOCK * WIDTH``. Pad with zeros."""
 
 
 @kernel
@@ -260,3 +265,36 @@ def solve(
         _project(atoms, answer, shapes[group, 0])
         _lift(answer, moved)
         _project(atoms, moved, shapes[group, 1])
+
+
+@kernel
+def descend(descent: Float32Array, offsets: Float32Array, steps: int, codes: Float32Array) -> None:
+    """Repeat ``codes = max(codes @ descent + offsets, 0)`` in place, with Nesterov's momentum.
+
+    ``descent`` is (atoms, atoms / WIDTH, WIDTH); the others are (poses, atoms / WIDTH, WIDTH).
+    """
+    count, groups = descent.shape[:2]
+    ahead, beyond = np.empty((groups, WIDTH), np.float32), np.empty((groups, WIDTH), np.float32)
+    for pose in range(len(codes)):
+        for group in range(groups):
+            store(ahead, group, load(codes, (pose, group)))
+        for step in range(steps):
+            for g in range(0, groups, CODE_BLOCK):
+                a, b = load(offsets, (pose, g)), load(offsets, (pose, g + 1))
+                c, d = load(offsets, (pose, g + 2)), load(offsets, (pose, g + 3))
+                for k in range(count):
+                    code = ahead[k // WIDTH, k % WIDTH]
+                    a, b = a + code * load(descent, (k, g)), b + code * load(descent, (k, g + 1))
+                    c, d = (
+                        c + code * load(descent, (k, g + 2)),
+                        d + code * load(descent, (k, g + 3)),
+                    )
+                for i, value in enumerate((a, b, c, d)):
+                    new = greater(value, 0.0)
+                    store(
+                        beyond,
+                        g + i,
+                        new + (new - load(codes, (pose, g + i))) * (step / (step + 3)),
+                    )
+                    store(codes, (pose, g + i), new)
+            ahead, beyond = beyond, ahead

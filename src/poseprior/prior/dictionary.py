@@ -7,7 +7,7 @@ import numpy as np
 from poseprior import progress, rig
 from poseprior.arrays import BoolArray, Float32Array, FloatArray
 from poseprior.errors import PosepriorError
-from poseprior.kernels import codes as kernels
+from poseprior.kernels import admm as kernels
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.runtime import in_parallel
 from poseprior.prior.prior import BodyPrior
@@ -110,7 +110,7 @@ def _improve_codes(
     """Take accelerated projected gradient steps on the codes."""
     count, gram = len(basis), basis @ basis.T
     rate = 1 / float(np.abs(gram).sum(axis=1).max())  # bounds the largest eigenvalue
-    spare = -count % (kernels.BLOCK * WIDTH)
+    spare = -count % (kernels.CODE_BLOCK * WIDTH)
     descent, offsets, codes = (
         np.asarray(np.pad(table, ((0, 0), (0, spare))), np.float32).reshape(len(table), -1, WIDTH)
         for table in (

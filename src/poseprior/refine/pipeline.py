@@ -231,7 +231,7 @@ def _inherited(start: Prior, body: Body) -> BodyPrior | None:
     if part is None and len(pair_names(start.names, body.names)) < len(body.names):
         raise PosepriorError(
             f"the prior knows too few of these keypoints ({some(body.names)}): "
-            "fit one to poses with the same keypoints, or leave out --prior"
+            "fit one to poses with the same keypoints, or refine without a prior"
         )
     return part
 
@@ -247,7 +247,7 @@ def _told_apart(checks: list[tuple[bool, SelfCheck]]) -> list[SelfCheck]:
 def _time_unused(poses: Poses, stages: Sequence[Stage], settings: Settings) -> Iterator[str]:
     """Yield a sentence if frames were refined one by one against expectation."""
     if settings.video and not settings.uses_time:
-        yield f"{_AS_STILLS}--method {settings.method} does not use time."
+        yield f"{_AS_STILLS}the method {settings.method} does not use time."
     elif is_video(poses, settings) and len(poses) > 1 and {s.video for s in stages} == {False}:
         yield (
             f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "

@@ -58,7 +58,7 @@ class Components(NamedTuple):
     roll: float
 
 
-class Detections(NamedTuple):
+class PackedPoses(NamedTuple):
     """Poses, each centred and of body size 1.
 
     Attributes:

@@ -57,7 +57,7 @@ class AdmmRefiner:
     ) -> AdmmState:
         if part.covered.sum() < FEWEST_KNOWN:
             raise PosepriorError(
-                f"--method admm needs {FEWEST_KNOWN} keypoints of a quadruped or a prior from 3D "
+                f"the method admm needs {FEWEST_KNOWN} keypoints of a quadruped or a prior from 3D "
                 f"poses, and found {part.covered.sum()}: use the default method, which learns any "
                 "body"
             )
@@ -73,7 +73,7 @@ class AdmmRefiner:
         notes = off_the_rig(part, "left in place")
         if calibration.noise == 0 and min(calibration.shares) < 1:
             notes += (
-                "No noise was found, so little is changed: give --alpha to apply the whole fit.",
+                "No noise was found, so little is changed: give --alpha (alpha=) for the whole fit.",
             )
         check = self_check(part.body, misses, trust=1.0)
         return Adapted(state, (check,), notes, hit_rates(misses), {"alpha": calibration.alpha})

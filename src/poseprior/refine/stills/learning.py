@@ -11,7 +11,7 @@ import numpy as np
 
 from poseprior import progress
 from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
-from poseprior.kernels.posterior import driver, layout
+from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import make_room
 from poseprior.kernels.runtime import in_parallel
 from poseprior.prior.inheritance import FEWEST_KNOWN
@@ -196,7 +196,7 @@ def gather(
 
     def gather_piece(rows: slice) -> layout.Statistics:
         points, swap_odds, folds, *shared = detections
-        piece = layout.Detections(points[rows], swap_odds[rows], folds[rows], *shared)
+        piece = layout.PackedPoses(points[rows], swap_odds[rows], folds[rows], *shared)
         statistics = layout.Statistics(
             counts=np.zeros((*components.means.shape[:3], 2), np.float32),
             shifts=np.zeros_like(components.means),
@@ -204,7 +204,7 @@ def gather(
             findings=findings[rows],
             swaps=swaps[rows],
         )
-        driver.gather(components, piece, *make_room(components, piece), statistics)
+        passes.gather(components, piece, *make_room(components, piece), statistics)
         return statistics
 
     pieces = in_parallel(gather_piece, len(swaps), max(-(-len(swaps) // _PIECES), 64))

@@ -203,7 +203,7 @@ class Observations(RowWise):
 
     def detections(
         self, noise: Noise, patterns: IntArray, mirror: IntArray, members: int
-    ) -> layout.Detections:
+    ) -> layout.PackedPoses:
         """Return the kernels' input, for a mixture with this many members."""
         points = np.empty((*self.seen.shape, layout.DETECTION), np.float32)
         points[..., : layout.SEEN], points[..., layout.SEEN] = self.xy, self.seen
@@ -218,4 +218,4 @@ class Observations(RowWise):
         # Folds come from the shape itself, so they are the same wherever and however often a pose
         # turns up: in the sample, in its file, shifted, scaled or mirrored.
         folds = np.outer(self.roundness, 997.3 * 1.13 ** np.arange(members)).astype(np.intp) % FOLDS
-        return layout.Detections(points, odds, folds, patterns, mirror.astype(np.intp))
+        return layout.PackedPoses(points, odds, folds, patterns, mirror.astype(np.intp))

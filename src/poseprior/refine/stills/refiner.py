@@ -10,7 +10,7 @@ import numpy as np
 from poseprior import progress
 from poseprior.arrays import Float32Array, IntArray
 from poseprior.kernels.lanes import WIDTH
-from poseprior.kernels.posterior import decision, driver, layout
+from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import make_room
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason
@@ -202,7 +202,7 @@ def _refine(
         result.covariance[cells] = answers[..., layout.ERROR_XX : layout.CONFIDENCE] * seen.sizes**2
         result.confidence[cells] = answers[..., layout.CONFIDENCE]
         causes = [
-            answers[..., p] > decision.LIKELY_FAULT for p in (layout.P_SWAPPED, layout.P_OUTLIER)
+            answers[..., p] > passes.LIKELY_FAULT for p in (layout.P_SWAPPED, layout.P_OUTLIER)
         ]
         result.reasons[cells] = np.select(causes, [Reason.SWAP, Reason.OUTLIER], Reason.NOISE)
         shares = np.linspace(1, 0, len(model.misfits))
@@ -226,10 +226,10 @@ def _answer(
         detections.points[..., layout.VARIANCE] += common
         real_share = _REAL_IF_SCORED
     unseen = (_UNSEEN + _UNSEEN_BY_DOUBT * np.maximum(seen.cues[..., 1], 0)).astype(np.float32)
-    beliefs = np.empty((shape[1], 2 * decision.CASES * members, decision.TERM, WIDTH), np.float32)
+    beliefs = np.empty((shape[1], 2 * passes.CASES * members, passes.TERM, WIDTH), np.float32)
     findings = np.zeros((*shape, layout.FINDING), np.float32)
     answers = np.zeros((*shape, layout.ANSWER), np.float32)
     room = *make_room(components, detections), beliefs
     policy = trust, HIT_DISTANCE, real_share
-    driver.answer(components, detections, *room, unseen, *policy, findings, answers)
+    passes.answer(components, detections, *room, unseen, *policy, findings, answers)
     return answers, findings

@@ -1,4 +1,4 @@
-"""From weighted hypotheses to one place for each point, with its uncertainty.
+"""The two passes over many poses: ``gather`` is the E step, and ``answer`` places each point.
 
 A point's *belief* is a sum of Gaussians, (terms, TERM, lanes): one for each hypothesis and each
 thing that the detection may be.
@@ -10,15 +10,33 @@ from typing import NamedTuple
 import numpy as np
 
 from poseprior.arrays import Float32Array, IntArray
-from poseprior.kernels.lanes import Lanes, exp, greater, if_less, load, spread, sqrt, store, total
+from poseprior.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    exp,
+    greater,
+    if_less,
+    load,
+    spread,
+    sqrt,
+    store,
+    total,
+)
+from poseprior.kernels.posterior.hypotheses import Scratch, count_seen, weigh
 from poseprior.kernels.posterior.layout import (
     CONFIDENCE,
     COS,
+    CURVATURE,
+    DOUBLED,
     ERROR_XX,
     ERROR_XY,
     ERROR_YY,
+    FOUND_DOUBLED,
+    FOUND_LOST,
+    FOUND_WIDE,
     MEAN_X,
     MEAN_Y,
+    MISS,
     P_DOUBLED,
     P_LOST,
     P_OUTLIER,
@@ -27,7 +45,11 @@ from poseprior.kernels.posterior.layout import (
     SHIFT_X,
     SHIFT_Y,
     SIN,
+    SIZE,
+    SLOPE,
     SOUND,
+    STRAIN,
+    TOTAL,
     VARIANCE,
     WEIGHT,
     WIDE,
@@ -35,11 +57,30 @@ from poseprior.kernels.posterior.layout import (
     XX,
     XY,
     YY,
+    Components,
+    PackedPoses,
+    Statistics,
     Workspace,
     X,
     Y,
 )
-from poseprior.kernels.runtime import subroutine
+from poseprior.kernels.runtime import kernel, subroutine
+
+# A pose in which this share of the points is lost, beyond what their scores foretold, is more
+# likely one that the prior does not know. Trust falls to nothing between the two.
+_ODD, _ALIEN = 0.2, 0.35
+
+# A detector with many faults that show has many that do not: each widens the uncertainty.
+_USUAL_FAULTS, _MOST_FAULTS, _HIDDEN_FAULTS = 0.03, 0.4, 12
+
+# In a body of few points no neighbour vouches for a point, and its own movement passes for noise.
+# Smoothing rises from nothing to all between these counts.
+_SPARSE, _DENSE = 5, 10
+
+
+_NEGLIGIBLE = 0.02
+_UPRIGHT_SLOPE = 0.75  # the tangent of the largest roll that counts as upright
+
 
 # A term has its mean and covariance where a cavity has them, and then its weight.
 MASS = 5
@@ -50,6 +91,143 @@ LIKELY_FAULT = 0.4  # the chance over which a fault, not noise, is the reason fo
 _WORTH_MOVING = 0.01  # the rise in the chance of being right that a move must bring
 _REAL_RATE, _REAL_REACH = 0.03, 0.4  # the fault rate and distance over which ``real_share`` fades
 _NO_HELP = 100.0
+
+
+@kernel
+def gather(
+    components: Components,
+    detections: PackedPoses,
+    work: Workspace,
+    scratch: Scratch,
+    statistics: Statistics,
+) -> None:
+    """Add every pose to ``statistics``."""
+    members = len(components.means)
+    for pose in range(len(detections.points)):
+        for member in range(members):
+            fold = detections.folds[pose, member]
+            for batch in range(weigh(components, detections, pose, member, work, scratch)):
+                count_poses(
+                    work,
+                    batch,
+                    members,
+                    components.means[member, fold],
+                    statistics.counts[member, fold],
+                    statistics.shifts[member, fold],
+                    statistics.scatters[member, fold],
+                )
+                for lane in range(WIDTH):
+                    pattern = work.choices[batch, 1, lane]
+                    statistics.swaps[pose, pattern] += work.frames[batch, WEIGHT, lane]
+            count_faults(work, statistics.findings[pose])
+
+
+@kernel
+def answer(
+    components: Components,
+    detections: PackedPoses,
+    work: Workspace,
+    scratch: Scratch,
+    beliefs: Float32Array,
+    unseen: Float32Array,
+    trust: float,
+    radius: float,
+    real_share: float,
+    findings: Float32Array,
+    answers: Float32Array,
+) -> None:
+    """Fill in ``answers`` (poses, points, ANSWER) and ``findings``, which start at zero.
+
+    ``beliefs`` is room for (points, 2 CASES members, TERM, lanes). ``unseen`` (poses, points)
+    is as in ``decide``, and the three numbers as in ``Policy``.
+    """
+    smoothing = min(max((len(detections.mirror) - _SPARSE) / (_DENSE - _SPARSE), 0.0), 1.0)
+    for pose in range(len(detections.points)):
+        points, terms = detections.points[pose], 0
+        for member in range(len(components.means)):
+            for batch in range(weigh(components, detections, pose, member, work, scratch)):
+                believe(work, batch, detections.patterns, beliefs, terms, answers[pose])
+                terms += CASES
+            count_faults(work, findings[pose])
+        surprise = faults = 0.0
+        for j in range(len(points)):
+            found = findings[pose, j]
+            surprise += max(found[FOUND_LOST] - 2 * points[j, P_LOST] * found[TOTAL], 0)
+            faults += (points[j, P_LOST] + points[j, P_DOUBLED]) / len(points)
+        surprise /= max(count_seen(points), 8)
+        share = trust * min(max((_ALIEN - surprise) / (_ALIEN - _ODD), 0), 1)
+        swap_rate = 0.0
+        for odds in detections.swap_odds[pose, 1:]:
+            swap_rate = max(swap_rate, math.exp(odds))
+        widening = 1 + _HIDDEN_FAULTS * (min(faults, _MOST_FAULTS) - _USUAL_FAULTS)
+        policy = Policy(radius, share, smoothing, real_share, swap_rate, max(widening, 1.0))
+        for j in range(len(points)):
+            decide(beliefs[j, :terms], points[j], policy, unseen[pose, j], answers[pose, j])
+
+
+@subroutine
+def count_poses(
+    work: Workspace,
+    batch: int,
+    members: int,
+    means: Float32Array,
+    counts: Float32Array,
+    shifts: Float32Array,
+    scatters: Float32Array,
+) -> None:
+    """Add the batch's posterior moments to its components' sums; see ``Statistics``."""
+    frame, offsets = work.frames[batch], work.columns[:, 0, 0]
+    for lane in range(WIDTH):
+        weight, component = frame[WEIGHT, lane] * members, work.choices[batch, 0, lane]
+        if weight < _NEGLIGIBLE:
+            continue
+        counts[component, 0] += weight
+        counts[component, 1] += weight * (abs(frame[SIN, lane]) < _UPRIGHT_SLOPE * frame[COS, lane])
+        weight /= work.breadths[batch, lane]
+        at = 0
+        for row in range(len(offsets)):
+            offsets[row] = work.means[batch, row, lane] - means[component, row]
+            shifts[component, row] += weight * offsets[row]
+            for column in range(row + 1):
+                moment = work.covariances[batch, at, lane] + offsets[row] * offsets[column]
+                scatters[component, at] += weight * moment
+                at += 1
+
+
+@subroutine
+def count_faults(work: Workspace, findings: Float32Array) -> None:
+    """Add what the unswapped hypotheses found of each detection to ``findings``.
+
+    ``SLOPE`` and ``CURVATURE`` are the score and Fisher information of the log of its variance.
+    ``MISS`` is its distance from where the other points put it, in body sizes, and ``STRAIN`` the
+    square of that in standard deviations, had it been sound.
+    """
+    seen, cavities = work.observations[0], work.cavities[0]
+    for j in range(len(findings)):
+        weight = load(work.frames, (0, WEIGHT)) * load(seen, (j, SEEN))
+        x = load(seen, (j, X)) - load(cavities, (j, MEAN_X))
+        y = load(seen, (j, Y)) - load(cavities, (j, MEAN_Y))
+        sound, wide = load(cavities, (j, SOUND)), load(cavities, (j, WIDE))
+        doubled, xy = load(cavities, (j, DOUBLED)), load(cavities, (j, XY))
+        slope = curvature = spread(0)
+        for case in range(2):
+            chance = wide if case else sound
+            variance = load(seen, (j, WIDE_VARIANCE if case else VARIANCE))
+            xx, yy = load(cavities, (j, XX)) + variance, load(cavities, (j, YY)) + variance
+            inverse = 1 / (xx * yy - xy * xy)
+            u, v = (yy * x - xy * y) * inverse, (xx * y - xy * x) * inverse
+            slope += chance * variance * (u * u + v * v - (xx + yy) * inverse)
+            share = variance * inverse
+            curvature += chance * share * share * (xx * xx + 2 * xy * xy + yy * yy)
+            if not case:
+                findings[j, STRAIN] += total(weight * (u * x + v * y))
+        findings[j, TOTAL] += total(weight)
+        findings[j, SLOPE] += 0.5 * total(weight * slope)
+        findings[j, CURVATURE] += 0.5 * total(weight * curvature)
+        findings[j, FOUND_WIDE] += total(weight * wide)
+        findings[j, FOUND_LOST] += total(weight * (1 - sound - wide - doubled))
+        findings[j, FOUND_DOUBLED] += total(weight * doubled)
+        findings[j, MISS] += total(weight * sqrt(x * x + y * y) / load(work.frames, (0, SIZE)))
 
 
 class Policy(NamedTuple):
