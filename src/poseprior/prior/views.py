@@ -1,6 +1,7 @@
 """A body's 3D poses as many cameras see them, and the depth that they give a 2D pose."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _COMPONENTS = 2 * WIDTH  # with their mirror images
 _MEMORY = 0.9  # in video, so that the choice of view does not flicker
 _LEAD_IN = 64  # frames after which the memory has faded
 _PIECE = 8192
+_MOST_POINTS = 128  # work grows with their cube, so of more only some get a depth
 
 
 def sample_views(part: BodyPrior, species: str, seed: int) -> FloatArray | None:
@@ -68,6 +70,8 @@ class DepthModel:
         """Learn from ``sample_views`` at the ``known`` points; None if they are too few."""
         if views is None or known.sum() < FEWEST_KNOWN:
             return None
+        pair = np.minimum(np.arange(len(known)), body.mirror)
+        known = known & (np.cumsum(known)[pair] % ceil(known.sum() / _MOST_POINTS) == 0)
         body, views = body.only(known), views[:, known]
         count, points = _COMPONENTS // 2, len(body.names)
         groups = cluster(views[..., :2], body.mirror, count, np.random.default_rng(seed))

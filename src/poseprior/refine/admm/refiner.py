@@ -73,7 +73,7 @@ class AdmmRefiner:
         notes = off_the_rig(part, "left in place")
         if calibration.noise == 0 and min(calibration.shares) < 1:
             notes += (
-                "No noise was found, so little is changed: give --alpha (alpha=) for the whole fit.",
+                "No noise was found, so little is changed: give --alpha to apply the whole fit.",
             )
         check = self_check(part.body, misses, trust=1.0)
         return Adapted(state, (check,), notes, hit_rates(misses), {"alpha": calibration.alpha})

@@ -174,7 +174,9 @@ def _sections(body: Body) -> list[IntArray]:
     groups.sort(key=lambda group: (not body.known[group[0]], min(body.names[p] for p in group)))
     sections: list[list[int]] = [[] for _ in range(ceil(count / _SECTION_POINTS))]
     for group in groups:
-        min(sections, key=len).extend(group)
+        # The rig's points keep together, as a few of them would not hold a section to the rig.
+        open_to = ceil(body.known.sum() / _SECTION_POINTS) if body.known[group[0]] else None
+        min(sections[:open_to], key=len).extend(group)
     return [np.unique(points) for points in sections if points]
 
 
