@@ -19,13 +19,13 @@ _TOP = 0.999  # a quantile, since one stray number must not set the scale
 _OVERSHOOT = 2  # the peak of a heatmap that was trained towards 1 may lie somewhat over it
 
 
-def sure_score(xy: FloatArray, scores: FloatArray | None) -> float:
-    """Return what the detector scores a point that it sees well: its 95th percentile.
+def sure_score(xy: FloatArray, scores: FloatArray | None, quantile: float = 0.95) -> float:
+    """Return what the detector scores a point that it sees well: a high quantile of its scores.
 
     It is 0 where there are no scores or none is positive, as when a tool writes 0 or -1 for want
     of any. Where the animal is seldom there, it is still half of the top score.
     """
-    usual, top = np.quantile(_given(xy, scores), [0.95, _TOP])
+    usual, top = np.quantile(_given(xy, scores), [quantile, _TOP])
     return float(max(usual, top / 2, 0))
 
 

@@ -38,7 +38,7 @@ def case(request, tmp_path_factory):
         pytest.importorskip("torch")
         model = tmp_path_factory.mktemp("model") / "net.safetensors"
         labels = Poses(photographs(500, seed=3), names=NAMES, labels=True)
-        poseprior.train(labels, model, noise=4, steps=150, device="cpu")
+        poseprior.train(labels, model, noise=4, steps=100, device="cpu")
     settings = Settings(entry.method, model=model)
     truth = filmed(ROWS, names=NAMES)[0].xy if entry.video else photographs(ROWS)
     scores = np.random.default_rng(0).uniform(0.8, 1, truth.shape[:2])
@@ -108,6 +108,16 @@ def test_odd_input_loses_no_point_and_gains_no_wild_one(case, rows, oddity):
     result = poseprior.refine(poses, method=case.settings.method, model=case.settings.model)
     np.testing.assert_array_equal(result.poses.present, poses.present)
     assert not (result.moved[poses.xy[..., 0] < 1e9] > 100).any()
+
+
+def test_random_numbers_fail_the_self_check_and_are_left_alone(case):
+    if case.entry.home.startswith("temporal"):
+        pytest.skip("this refiner checks itself on all the files together")
+    junk = np.random.default_rng(0).uniform(0, 500, case.truth.shape)
+    result = case.refined(xy=junk)
+    assert result.checks[0].trust == 0
+    np.testing.assert_array_equal(result.xy, junk)
+    np.testing.assert_array_equal(result.poses.scores, case.seen.scores)
 
 
 def test_its_state_survives_pickling_and_saving(case, tmp_path):

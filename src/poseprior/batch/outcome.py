@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from poseprior.batch.plan import Job
 from poseprior.batch.search import describe
 from poseprior.poses import SelfCheck
@@ -11,6 +13,8 @@ from poseprior.refine.summary import Tally, verdict
 from poseprior.wording import counted, some
 
 MOST_REMARKS = 12
+MOST_PASSED = 3
+"""Of the self-checks that were passed, only the worst few are shown."""
 
 
 @dataclass(frozen=True)
@@ -77,23 +81,28 @@ class Batch:
         return lines
 
     def _remarks(self) -> list[str]:
-        """Return each verdict and note once, saying which files it is about unless that is all."""
-        about = defaultdict(list)
-        for job, done in self.refined.items():
-            # Where the prior was trusted least comes first, so that it is never cut off.
-            for check in done.checks:
-                about[(check.trust, 1, -check.error), verdict(check)].append(job.source.name)
-            for warning in done.tally.warnings() if len(self.refined) > 1 else ():
-                about[(0.0, 2, 0.0), warning].append(job.source.name)
-            for note in done.notes:
-                about[(1.0, 0, 0.0), note].append(job.source.name)
-        lines = []
-        for (_, remark), names in sorted(about.items(), key=lambda item: item[0][0]):
-            everywhere = len(names) >= len(self.refined)
-            lines.append(remark if everywhere else f"{some(sorted(names), 1)}: {remark}")
-        if len(lines) > MOST_REMARKS + 1:
-            rest = len(lines) - MOST_REMARKS
-            return [*lines[:MOST_REMARKS], f"{rest:,} more findings are in the side files."]
+        """Return each verdict and note once, saying which files it is about unless that is all.
+
+        What is most in doubt comes first, so that it is never cut off.
+        """
+        files = [(job.source.name, done) for job, done in self.refined.items()]
+        checks = [(name, check) for name, done in files for check in done.checks]
+        checks.sort(key=lambda item: (item[1].trust, -np.nan_to_num(item[1].error, nan=np.inf)))
+        passed = [(name, verdict(check)) for name, check in checks if check.trust == 1]
+        remarks = [(name, verdict(check)) for name, check in checks if check.trust < 1]
+        if len(files) > 1:
+            remarks += [(name, text) for name, done in files for text in done.tally.warnings()]
+        remarks += [(name, note) for name, done in files for note in done.notes]
+        urgent, about = len({remark for _, remark in remarks}), defaultdict(list)
+        for name, remark in remarks + passed:
+            about[remark].append(name)
+        lines = [
+            remark if len(names) >= len(files) else f"{some(sorted(names), 1)}: {remark}"
+            for remark, names in about.items()
+        ]
+        most = min(urgent + MOST_PASSED, MOST_REMARKS) if len(files) > 1 else MOST_REMARKS
+        if len(lines) > most + 1:
+            return [*lines[:most], f"{len(lines) - most:,} more findings are in the side files."]
         return lines
 
 

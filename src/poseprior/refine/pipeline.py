@@ -118,7 +118,7 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         "scheme": settings.scheme or prior.scheme,
         "species": prior.species,
     }
-    stages, checks, notes = [], [], list(prior.notes)
+    stages, checks, kinds, notes = [], [], set(), list(prior.notes)
     for part in prior.bodies:
         columns, found = order[part.body.columns], []
         for entry in settings.refiners:
@@ -133,12 +133,14 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
             if adapted.hit_rates is not None:
                 evidence = outcome.Evidence.of(joined(clips), part.body, sure, adapted.hit_rates)
                 policy = replace(policy, evidence=evidence)
-            stages.append(Stage(refiner, entry.video, columns, adapted.state, policy))
+            if all(check.trust for check in adapted.checks):
+                stages.append(Stage(refiner, entry.video, columns, adapted.state, policy))
+            kinds.add(entry.video)
             found += [(entry.video, check) for check in adapted.checks]
             notes += adapted.notes
             used |= adapted.parameters
         checks += _told_apart(found)
-    notes += _time_unused(poses, stages, settings)
+    notes += _time_unused(poses, kinds, settings)
     distinct = tuple(dict.fromkeys(notes))
     return FileModel(settings, contents.inventory, tuple(stages), tuple(checks), distinct, used)
 
@@ -244,11 +246,11 @@ def _told_apart(checks: list[tuple[bool, SelfCheck]]) -> list[SelfCheck]:
     return [replace(check, verdict=f"{kinds[video]}: {check.verdict}") for video, check in checks]
 
 
-def _time_unused(poses: Poses, stages: Sequence[Stage], settings: Settings) -> Iterator[str]:
-    """Yield a sentence if frames were refined one by one against expectation."""
+def _time_unused(poses: Poses, video: set[bool], settings: Settings) -> Iterator[str]:
+    """Yield a sentence if, against expectation, no refiner that ran was one for ``video``."""
     if settings.video and not settings.uses_time:
         yield f"{_AS_STILLS}the method {settings.method} does not use time."
-    elif is_video(poses, settings) and len(poses) > 1 and {s.video for s in stages} == {False}:
+    elif is_video(poses, settings) and len(poses) > 1 and video == {False}:
         yield (
             f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "
             "tracks."

@@ -52,7 +52,7 @@ class Adapted(Generic[Own]):
 
     Attributes:
         state: All that ``predict`` needs. It is never saved.
-        checks: What was measured on this file.
+        checks: What was measured on this file. With a trust of 0, the body is left alone.
         notes: Sentences for the user's summary.
         hit_rates: (points,) how often each came back right when it was hidden, which limits how
             far a repair may raise a score. None if ``Estimate.confidence`` allows for that.

@@ -15,7 +15,7 @@ from poseprior.prior import membership
 from poseprior.refine.rows import canonical, numbered, numbered_on, split
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
-from poseprior.scores import sure_score
+from poseprior.scores import CONFIDENT, sure_score
 
 SAMPLE_ROWS = 8000
 """About how many rows of one input are learnt from."""
@@ -154,8 +154,11 @@ def sample(poses: Poses, settings: Settings, limit: int = SAMPLE_ROWS) -> Poses:
     chosen[rng.choice(stills, ceil(fraction * len(stills)), replace=False)] = True
     for position in _spread(len(runs), fraction):
         chosen[runs[position]] = True
-    seen = membership.sightings(poses)
-    for point in np.flatnonzero(~membership.shown(poses.take(chosen)) & seen.any(axis=0)):
+    missed = ~membership.shown(poses.take(chosen))
+    if not missed.any():
+        return poses.take(chosen)
+    seen = membership.sightings(poses, CONFIDENT)
+    for point in np.flatnonzero(missed & membership.shown(poses)):
         groups = [stills[seen[stills, point]][:length], *runs]
         chosen[max(groups, key=lambda rows: seen[rows, point].sum())] = True
     return poses.take(chosen)

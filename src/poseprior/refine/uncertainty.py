@@ -11,7 +11,8 @@ from poseprior.refine.refiner import Clip
 from poseprior.scores import CONFIDENT, reaching, sure_score
 
 _PIECE = 8192
-_TRIALS = 300
+_TRIALS = 16, 300  # the fewest and the most
+_BY_CHANCE = 0.3  # of body size: the centre of scattered points misses them by little more
 _POOLED_TRIALS = 5
 _LEVELS = np.linspace(0, 1, 41)
 _OUTLIER_MOVE = 0.15  # of body size: further than noise carries a point
@@ -38,13 +39,18 @@ def hidden_misses(predict: Callable[[Clip], Estimate], clip: Clip) -> FloatArray
     """Hide one confident point at a time, and return (trials, points) its miss in body sizes."""
     sure = reaching(clip.xy, clip.scores, sure_score(clip.xy, clip.scores), CONFIDENT)
     rows, points = np.nonzero(sure & (sure.sum(axis=1) > FEWEST_POINTS)[:, None])
-    chosen = np.random.default_rng(0).permutation(len(rows))[:_TRIALS]
+    chosen = np.random.default_rng(0).permutation(len(rows))[: np.clip(len(clip), *_TRIALS)]
     rows, hidden = rows[chosen], (np.arange(len(chosen)), points[chosen])
     rest, misses = clip.take(rows), np.full((len(rows), sure.shape[1]), np.nan)
     rest.xy[hidden] = np.nan
     shift = predict(rest).xy[hidden] - clip.xy[rows][hidden]
     misses[hidden] = np.hypot(*shift.T) / body_size(clip.xy[rows])
     return misses
+
+
+def beats_chance(misses: FloatArray) -> float:
+    """Return a trust of 1, or 0 if most hidden points were missed as random ones would be."""
+    return float((misses > _BY_CHANCE).sum() <= np.isfinite(misses).sum() / 2)
 
 
 def hit_rates(misses: FloatArray) -> FloatArray:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poseprior import scores as scoring
 from poseprior.arrays import FloatArray
 from poseprior.prior.membership import refinable
 from poseprior.refine.admm.noise import CONFIDENT, MEDIAN_CHI_SQUARE, noise_floor
 from poseprior.refine.admm.solver import Solution, solve
 from poseprior.refine.uncertainty import misfit_quantiles
-from poseprior.scores import sure_score as sure_score
 
 _DETAIL = 0.04**2  # the variance of real animals about what a dictionary can express
 _ALPHA_PER_VARIANCE = 28.0
@@ -69,6 +69,11 @@ def calibrate(
         spreads=tuple(_spreads(xy, weights, atoms, chosen, noise).tolist()),
         misfits=misfit_quantiles(misfit(xy, weights, fitted)),
     )
+
+
+def sure_score(xy: FloatArray, scores: FloatArray | None) -> float:
+    """Return the score that has full weight, which a quarter of the points reach."""
+    return scoring.sure_score(xy, scores, quantile=0.75)
 
 
 def weigh(xy: FloatArray, scores: FloatArray | None, sure: float) -> FloatArray:

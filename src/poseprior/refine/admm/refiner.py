@@ -24,7 +24,7 @@ from poseprior.refine.admm.calibration import (
 from poseprior.refine.admm.solver import solve
 from poseprior.refine.refiner import Adapted, Clip
 from poseprior.refine.summary import off_the_rig, self_check
-from poseprior.refine.uncertainty import assemble, hidden_misses, hit_rates, in_pieces
+from poseprior.refine.uncertainty import assemble, beats_chance, hidden_misses, hit_rates, in_pieces
 from poseprior.rowwise import joined
 
 _DOUBTFUL = 0.1  # the weight below which a point starts to count as missing
@@ -75,7 +75,7 @@ class AdmmRefiner:
             notes += (
                 "No noise was found, so little is changed: give --alpha to apply the whole fit.",
             )
-        check = self_check(part.body, misses, trust=1.0)
+        check = self_check(part.body, misses, beats_chance(misses))
         return Adapted(state, (check,), notes, hit_rates(misses), {"alpha": calibration.alpha})
 
     def predict(self, clips: Sequence[Clip], state: tuple[IntArray, AdmmState]) -> Estimate:

@@ -13,17 +13,16 @@ from poseprior.poses import Estimate
 from poseprior.prior import membership
 from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
-from poseprior.refine.admm.calibration import weigh
+from poseprior.refine.admm.calibration import sure_score, weigh
 from poseprior.refine.admm.noise import noise_floor
 from poseprior.refine.network.examples import frame
 from poseprior.refine.network.model import BodyModel, load_model
 from poseprior.refine.refiner import Adapted, Clip
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import self_check
-from poseprior.refine.uncertainty import assemble, hidden_misses, hit_rates, in_pieces
+from poseprior.refine.uncertainty import assemble, beats_chance, hidden_misses, hit_rates, in_pieces
 from poseprior.rowwise import joined
 from poseprior.schemes.matching import pair_names
-from poseprior.scores import sure_score
 
 _LEAST_MATCH = 0.75  # with fewer of its points, a network would see what it was never trained on
 _FEWEST_POSES = 20  # to measure a file's noise
@@ -87,8 +86,9 @@ class NetworkRefiner:
         trust, finding = check(clip.at(shared.points), trained, sure)
         state = replace(shared, sure=sure, trust=trust)
         misses = hidden_misses(lambda hidden: self.predict([hidden], state), clip)
-        found = self_check(part.body, misses, trust=1.0)
-        found = replace(found, trust=trust, verdict=f"{found.verdict} {finding}")
+        found = self_check(part.body, misses, beats_chance(misses))
+        if found.trust:
+            found = replace(found, trust=trust, verdict=f"{found.verdict} {finding}")
         return Adapted(state, (found,), hit_rates=hit_rates(misses))
 
     def predict(self, clips: Sequence[Clip], state: NetworkState) -> Estimate:

@@ -148,7 +148,7 @@ class StillsRefiner:
         stills = joined(clips)
         result = Estimate.blank(*stills.xy.shape[:2])
         with progress.task("Refining", len(stills) * len(state.sections)) as advance:
-            for section in state.sections if state.trust else ():
+            for section in state.sections:
                 _refine(stills, section, state.trust, result, advance)
         if state.depth is None:
             return result
