@@ -17,7 +17,7 @@ from poseprior.poses import HIT_DISTANCE, Poses, Refinement, body_size
 from poseprior.refine.settings import Settings
 
 if TYPE_CHECKING:
-    from poseprior.batch.outcome import Batch
+    from poseprior.batch.run import Batch
     from poseprior.evaluate.evaluation import Evaluation
     from poseprior.io.memory import Third
     from poseprior.prior.prior import Prior
