@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poseprior import scores as scoring
 from poseprior.arrays import FloatArray
 from poseprior.prior.membership import refinable
 from poseprior.refine.admm.noise import CONFIDENT, MEDIAN_CHI_SQUARE, noise_floor
 from poseprior.refine.admm.solver import Solution, solve
 from poseprior.refine.uncertainty import misfit_quantiles
+from poseprior.scores import sure_score
 
 _DETAIL = 0.04**2  # the variance of real animals about what a dictionary can express
 _ALPHA_PER_VARIANCE = 28.0
+_FULL_WEIGHT = 0.75  # the quantile of scores from which a point has it
 _LEAST_WEIGHT = 0.01
 _SHAKE = 0.03
 _MOST_POSES = 1500
@@ -52,7 +53,7 @@ def calibrate(
     rows = np.flatnonzero(refinable(xy))
     rows = rows[:: -(-len(rows) // _MOST_POSES) or 1]
     xy, scores = xy[rows], None if scores is None else scores[rows]
-    sure = sure_score(xy, scores)
+    sure = sure_score(xy, scores, _FULL_WEIGHT)
     weights = weigh(xy, scores, sure)
     noise = noise_floor(xy, weights, atoms)
     # The penalty is the log of a prior over poses, so its weight goes with the variance.
@@ -69,11 +70,6 @@ def calibrate(
         spreads=tuple(_spreads(xy, weights, atoms, chosen, noise).tolist()),
         misfits=misfit_quantiles(misfit(xy, weights, fitted)),
     )
-
-
-def sure_score(xy: FloatArray, scores: FloatArray | None) -> float:
-    """Return the score that has full weight, which a quarter of the points reach."""
-    return scoring.sure_score(xy, scores, quantile=0.75)
 
 
 def weigh(xy: FloatArray, scores: FloatArray | None, sure: float) -> FloatArray:

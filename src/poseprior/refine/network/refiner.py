@@ -13,7 +13,7 @@ from poseprior.poses import Estimate
 from poseprior.prior import membership
 from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
-from poseprior.refine.admm.calibration import sure_score, weigh
+from poseprior.refine.admm.calibration import weigh
 from poseprior.refine.admm.noise import noise_floor
 from poseprior.refine.network.examples import frame
 from poseprior.refine.network.model import BodyModel, load_model
@@ -23,6 +23,7 @@ from poseprior.refine.summary import self_check
 from poseprior.refine.uncertainty import assemble, beats_chance, hidden_misses, hit_rates, in_pieces
 from poseprior.rowwise import joined
 from poseprior.schemes.matching import pair_names
+from poseprior.scores import sure_score
 
 _LEAST_MATCH = 0.75  # with fewer of its points, a network would see what it was never trained on
 _FEWEST_POSES = 20  # to measure a file's noise
@@ -83,7 +84,7 @@ class NetworkRefiner:
         clip = joined(clips)
         sure = sure_score(clip.xy, clip.scores)
         trained = load_model(self.model).bodies[shared.network]
-        trust, finding = check(clip.at(shared.points), trained, sure)
+        trust, finding = _noise_against_training(clip.at(shared.points), trained, sure)
         state = replace(shared, sure=sure, trust=trust)
         misses = hidden_misses(lambda hidden: self.predict([hidden], state), clip)
         found = self_check(part.body, misses, beats_chance(misses))
@@ -98,7 +99,7 @@ class NetworkRefiner:
         weights = weigh(own.xy, own.scores, trained.sure or 0.0)
 
         def piece(rows: IntArray) -> Estimate:
-            return estimate(trained, own.xy[rows], weights[rows], state.trust)
+            return _estimate(trained, own.xy[rows], weights[rows], state.trust)
 
         usable = np.flatnonzero(membership.refinable(own.xy) & ~empty)
         return in_pieces(piece, usable, state.points, clip)
@@ -112,7 +113,7 @@ def trained_names(settings: Settings) -> tuple[str, ...]:
     return load_model(settings.model).names if settings.model else ()
 
 
-def check(clip: Clip, trained: BodyModel, sure: float) -> tuple[float, str]:
+def _noise_against_training(clip: Clip, trained: BodyModel, sure: float) -> tuple[float, str]:
     """Return how far to follow the network in this file, and why.
 
     It moves points as far as its training noise calls for, which would spoil cleaner poses.
@@ -130,7 +131,7 @@ def check(clip: Clip, trained: BodyModel, sure: float) -> tuple[float, str]:
     return trust, finding + ("." if trust == 1 else f", so points move {trust:.0%} of the way.")
 
 
-def estimate(body: BodyModel, xy: FloatArray, weights: FloatArray, trust: float) -> Estimate:
+def _estimate(body: BodyModel, xy: FloatArray, weights: FloatArray, trust: float) -> Estimate:
     """Move poses (poses, the network's points, 2) ``trust`` of the way to their fits."""
     centre, scale = frame(xy, weights)
     fit, variance, misfits = body.refine((xy - centre) / scale, weights)
