@@ -87,7 +87,8 @@ class NetworkRefiner:
         trust, finding = _noise_against_training(clip.at(shared.points), trained, sure)
         state = replace(shared, sure=sure, trust=trust)
         misses = hidden_misses(lambda hidden: self.predict([hidden], state), clip)
-        found = self_check(part.body, misses, beats_chance(misses))
+        usable = beats_chance(misses) or _fits_dictionary(clip.at(shared.points), trained)
+        found = self_check(part.body, misses, usable)
         if found.trust:
             found = replace(found, trust=trust, verdict=f"{found.verdict} {finding}")
         return Adapted(state, (found,), hit_rates=hit_rates(misses))
@@ -111,6 +112,16 @@ class NetworkRefiner:
 def trained_names(settings: Settings) -> tuple[str, ...]:
     """Return the keypoints that the model was trained on."""
     return load_model(settings.model).names if settings.model else ()
+
+
+def _fits_dictionary(clip: Clip, trained: BodyModel) -> float:
+    """Tell a weak network, whose training limits its moves, from a file that shows no body."""
+
+    def predict(hidden: Clip) -> Estimate:
+        xyz = admm.solve(hidden.xy, None, trained.network.atoms.numpy(), _DEPTH_ALPHA).xyz
+        return replace(Estimate.blank(*xyz.shape[:2]), xy=xyz[..., :2])
+
+    return beats_chance(hidden_misses(predict, clip))
 
 
 def _noise_against_training(clip: Clip, trained: BodyModel, sure: float) -> tuple[float, str]:
