@@ -111,8 +111,6 @@ def test_odd_input_loses_no_point_and_gains_no_wild_one(case, rows, oddity):
 
 
 def test_random_numbers_fail_the_self_check_and_are_left_alone(case):
-    if case.entry.home.startswith("temporal"):
-        pytest.skip("this refiner checks itself on all the files together")
     junk = np.random.default_rng(0).uniform(0, 500, case.truth.shape)
     result = case.refined(xy=junk)
     assert result.checks[0].trust == 0

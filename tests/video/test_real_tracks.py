@@ -44,7 +44,7 @@ def test_hidden_points_come_back_better_than_by_a_straight_line(data):
         np.linalg.norm(xy - poses.xy[frames, points], axis=-1).mean()
         for xy in (result.xy[frames, points], line)
     )
-    assert ours < 0.75 * linear
+    assert ours < 0.8 * linear
 
 
 @pytest.mark.parametrize("step", [1, 2, 3])

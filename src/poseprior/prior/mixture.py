@@ -134,6 +134,23 @@ def as_complex(xy: FloatArray) -> ComplexArray:
     return np.ascontiguousarray(xy, np.float32).view(np.complex64)[..., 0]
 
 
+def completed(xy: FloatArray, known: BoolArray) -> Float32Array:
+    """Return (poses, points, 2) with each point that is not ``known`` from the mean shape."""
+    points = as_complex(xy)
+    weights = known / known.sum(axis=1, keepdims=True)
+    centres = (weights * points).sum(axis=1, keepdims=True)
+    fullest = known.sum(axis=1).argmax()
+    mean = np.where(known[fullest], points[fullest], centres[fullest])
+    for _ in range(5):
+        part = mean - weights @ mean[:, None]
+        power = (weights * np.abs(part) ** 2).sum(axis=1, keepdims=True) + 1e-9
+        turns = (weights * (points - centres) * part.conj()).sum(axis=1, keepdims=True) / power
+        filled = np.where(known, points, centres + turns * part)
+        fresh = (turns.conj() * (filled - centres - turns * part)).sum(axis=0)
+        mean = mean + fresh / ((known * np.abs(turns) ** 2).sum(axis=0) + 1e-3)
+    return filled.astype(np.complex64)[..., None].view(np.float32)
+
+
 def cluster(xy: FloatArray, mirror: IntArray, count: int, rng: np.random.Generator) -> Clusters:
     """Run k-means on (poses, points, 2), up to shift, scale, roll and reflection."""
     points = as_complex(xy - xy.mean(axis=1, keepdims=True))

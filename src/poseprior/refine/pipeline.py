@@ -21,7 +21,7 @@ from poseprior.prior.prior import BodyPrior, Prior, SavedState
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
-from poseprior.refine.rows import clips_of, columns_of, is_video, numbered, split
+from poseprior.refine.rows import clips_of, columns_of, is_video, numbered, split, unrelated
 from poseprior.refine.sampling import Contents, Inventory, sample, scan
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import called
@@ -250,6 +250,8 @@ def _time_unused(poses: Poses, video: set[bool], settings: Settings) -> Iterator
     """Yield a sentence if, against expectation, no refiner that ran was one for ``video``."""
     if settings.video and not settings.uses_time:
         yield f"{_AS_STILLS}the method {settings.method} does not use time."
+    elif settings.uses_time and settings.video is None and unrelated(poses):
+        yield f"{_AS_STILLS}consecutive rows are no more alike than any two."
     elif is_video(poses, settings) and len(poses) > 1 and video == {False}:
         yield (
             f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "

@@ -141,7 +141,7 @@ class Entry:
 
 REFINERS = [
     Entry("stills", "stills.refiner:StillsRefiner", "bayes"),
-    Entry("video", "temporal.refiner:TemporalRefiner", "bayes", video=True),
+    Entry("video", "video.refiner:VideoRefiner", "bayes", video=True),
     Entry("admm", "admm.refiner:AdmmRefiner", "admm", option="alpha"),
     Entry(
         "network",

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.poses import Poses
+from poseprior.poses import Poses, body_size
 from poseprior.prior.membership import refinable
 from poseprior.refine.refiner import Clip
 from poseprior.refine.settings import Settings
+from poseprior.scores import CONFIDENT, reaching, sure_score
 
 _OFF_ANY_IMAGE = 1e9  # pixels; such a coordinate is a placeholder, and would overflow float32
+_FEWEST_PAIRS, _MOST_PAIRS = 20, 300  # of consecutive rows, for telling whether they are frames
+_APART, _AS_FAR = 0.15, 0.75  # shares of body size, and of the distance between any two rows
 
 
 def is_video(poses: Poses, settings: Settings) -> bool:
@@ -20,7 +23,29 @@ def is_video(poses: Poses, settings: Settings) -> bool:
         return False
     if settings.video is not None:
         return settings.video
-    return poses.frames is not None and not poses.labels
+    return poses.frames is not None and not poses.labels and not unrelated(poses)
+
+
+def unrelated(poses: Poses) -> bool:
+    """Say whether consecutive rows of an animal are far apart, and hardly closer than any two."""
+    if poses.frames is None or poses.labels:
+        return False
+    tracks = np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
+    order = np.lexsort((poses.frames, tracks))
+    steps = np.diff(poses.frames[order])
+    [pairs] = np.nonzero((np.diff(tracks[order]) == 0) & (steps == 1) & (tracks[order[1:]] >= 0))
+    pairs = pairs[:: 1 + len(pairs) // _MOST_PAIRS]
+    before, after = (poses.xy[order[pairs + lag]] for lag in (0, 1))
+    if poses.scores is not None:
+        scores = poses.scores[order[pairs]]
+        before[~reaching(before, scores, sure_score(before, scores), CONFIDENT)] = np.nan
+    others = np.roll(after, len(pairs) // 3, axis=0)
+    near, far = (np.abs(each - before).max(axis=-1) for each in (after, others))
+    known = np.isfinite(near + far)
+    if known.any(axis=1).sum() < _FEWEST_PAIRS:
+        return False
+    size = np.median(body_size(before[known.any(axis=1)]))
+    return bool(np.median(near[known]) > max(_APART * size, _AS_FAR * np.median(far[known])) > 0)
 
 
 def numbered(poses: Poses, settings: Settings, start: int = 0) -> Poses:

@@ -11,8 +11,8 @@ from poseprior.prior.mixture import (
     COMPONENT_STEP,
     FOLDS,
     Mixture,
-    as_complex,
     cluster,
+    completed,
     first_mixture,
     mirrored,
     similarities,
@@ -105,20 +105,8 @@ def from_mixture(mixture: Mixture) -> Start:
 
 def _completed(seen: Observations) -> Float32Array:
     """Return the poses with missing and doubtful points taken from the aligned mean shape."""
-    points = as_complex(seen.xy)
     sure = seen.seen & (seen.cues[..., 1] < _DOUBTFUL)
-    sure = np.where(sure.sum(axis=1, keepdims=True) >= 3, sure, seen.seen)
-    weights = sure / sure.sum(axis=1, keepdims=True)
-    centres = (weights * points).sum(axis=1, keepdims=True)
-    mean = points[sure.sum(axis=1).argmax()]
-    for _ in range(5):
-        part = mean - weights @ mean[:, None]
-        power = (weights * np.abs(part) ** 2).sum(axis=1, keepdims=True) + 1e-9
-        turns = (weights * (points - centres) * part.conj()).sum(axis=1, keepdims=True) / power
-        completed = np.where(sure, points, centres + turns * part)
-        fresh = (turns.conj() * (completed - centres - turns * part)).sum(axis=0)
-        mean = mean + fresh / ((sure * np.abs(turns) ** 2).sum(axis=0) + 1e-3)
-    return completed.astype(np.complex64)[..., None].view(np.float32)
+    return completed(seen.xy, np.where(sure.sum(axis=1, keepdims=True) >= 3, sure, seen.seen))
 
 
 def _placed(

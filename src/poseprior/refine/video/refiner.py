@@ -1,0 +1,264 @@
+"""The refiner for tracks: what files share, what each measures of itself, and its self-check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from poseprior.arrays import BoolArray, Float32Array, FloatArray
+from poseprior.poses import Estimate, body_size
+from poseprior.prior.mixture import completed
+from poseprior.prior.prior import BodyPrior
+from poseprior.prior.views import DepthModel, sample_views
+from poseprior.refine.refiner import Adapted, Clip
+from poseprior.refine.summary import off_the_rig, self_check
+from poseprior.refine.uncertainty import hit_rates
+from poseprior.refine.video import inference, motion, outliers, steps, swaps
+from poseprior.refine.video.bones import Bones, RigBones
+from poseprior.refine.video.inference import Detector
+from poseprior.refine.video.shapes import adapted_views, confident_poses, fit_shapes
+from poseprior.refine.video.track import Track, padded, squared
+from poseprior.rowwise import joined
+from poseprior.scores import FAINT, reaching, sure_score
+
+_EXAMPLES = 1000  # poses of each kind, and of each file for its own shapes
+_MEASURED_FRAMES, _STRETCH = 3000, 250
+_PLANTED, _LONGEST = 0.05, 8  # the share of a track that the self-check damages; frames at a time
+_USELESS = 0.12  # the median error, in body sizes, beyond which frames say nothing of each other
+_FEWEST_HIDDEN = 10
+_LEVELS = np.linspace(1, 0, 101)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedVideo:
+    """What files of one animal share. Nothing of any detector is in it.
+
+    Attributes:
+        poses: (poses, points, 2) from the files.
+        views: (views, points, 2) of the rig or a prior's 3D poses, in this animal's proportions.
+    """
+
+    poses: Float32Array
+    views: Float32Array
+    bones: RigBones
+    depth: DepthModel | None
+
+
+@dataclass(frozen=True, eq=False)
+class FileVideo:
+    """The model of one body in one file.
+
+    Attributes:
+        sure_score, size: What scores and pixels are divided by.
+        coupling: How each point follows the others.
+        misfits: Quantiles of the frames' misfit, for plausibility.
+    """
+
+    sure_score: float
+    size: float
+    detector: Detector
+    coupling: Float32Array
+    rates: outliers.PointRates
+    calibration: inference.Calibration
+    misfits: FloatArray
+    depth: DepthModel | None
+
+
+@dataclass(frozen=True)
+class VideoRefiner:
+    """Uses time and the body together. Without ``rig``, it knows only the files' own poses."""
+
+    species: str
+    seed: int
+    rig: bool = True
+
+    context: ClassVar[int] = 320
+    state_type: ClassVar[type] = SharedVideo
+    version: ClassVar[int] = 2
+
+    def fit(
+        self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: SharedVideo | None
+    ) -> SharedVideo:
+        body, none = part.body, np.empty((0, len(part.body.names), 2), np.float32)
+        tracks = [Track.of(clips, *_scales(clips)) for clips in files]
+        found = [confident_poses(t, t.confident, -(-_EXAMPLES // len(files))) for t in tracks]
+        poses, known = (np.concatenate(each) for each in zip(*found, strict=True))
+        full = known.mean(axis=1) > 0.9
+        examples = [completed(poses[full], known[full]) if full.any() else none]
+        if earlier is not None:
+            examples.append(earlier.poses[:: 1 + len(earlier.poses) // _EXAMPLES])
+        views = sample_views(part, self.species, self.seed)
+        depth = DepthModel.fit(views, part.covered, body, self.seed)
+        views = views[:_EXAMPLES] if self.rig and views is not None else None
+        adapted = none
+        if views is not None and len(poses):
+            adapted = adapted_views(views[..., :2], poses[::4], known[::4])
+        return SharedVideo(np.concatenate(examples), adapted, RigBones.of(body, views), depth)
+
+    def adapt(
+        self, clips: Sequence[Clip], part: BodyPrior, shared: SharedVideo
+    ) -> Adapted[FileVideo | None]:
+        body, scales = part.body, _scales(clips)
+        whole = Track.of(clips, *scales)
+        if not len(whole):
+            return Adapted(None)
+        track, rng = whole.thinned(_MEASURED_FRAMES, _STRETCH), np.random.default_rng(self.seed)
+        jitter, seldom_repeats = motion.measure_jitter(track), outliers.seldom_repeats(track)
+        inertia, limbs = steps.by_inertia(track, jitter), swaps.Limbs.of(body)
+        # What cannot be right must not teach the shapes that would excuse it.
+        bones, alike = Bones.measure(shared.bones, whole), np.zeros_like(whole.scores)
+        detections = motion.Belief(whole.xy, 1 - whole.seen.astype(np.float32))
+        possible = bones.excess(bones.limits(whole), whole.xy, detections, alike) == 0
+        possible &= ~(outliers.stale(whole) & seldom_repeats)
+        poses, known = confident_poses(whole, possible & (whole.scores >= FAINT), _EXAMPLES)
+        examples = shared.poses, shared.views
+        detector = Detector(
+            jitter=jitter,
+            seldom_repeats=seldom_repeats,
+            jump_rates=outliers.jump_rates(track, inertia),
+            limbs=limbs,
+            swap_rates=swaps.swap_rates(swaps.flip_evidence(track, inertia, limbs), limbs),
+            swap_precision=1.0,
+            mirror=body.mirror,
+            shapes=fit_shapes(poses, known, examples, body.mirror, self.seed)
+            if len(poses)
+            else None,
+            bones=bones,
+        )
+        first = inference.first_pass(track, detector)
+        detector = replace(detector, swap_precision=_swap_precision(first, detector, rng))
+        inliers = first.path.xy + first.inliers * (first.track.xy - first.path.xy)
+        coupling = motion.fit_coupling(track, inliers, jitter)
+        accounts = inference.accounts(first, coupling, jitter)
+        rates = outliers.point_rates(first.track, accounts, first.landing, first.jitter)
+        misfits = np.quantile(inference.misfit(first), _LEVELS[::-1])
+
+        misses, variance_scale = _hidden_points(first, detector, coupling, rates, rng)
+        calibration = inference.Calibration(variance_scale, padded(hits := hit_rates(misses)))
+        model = FileVideo(*scales, detector, coupling, rates, calibration, misfits, shared.depth)
+        tested = misses[np.isfinite(misses)]
+        trusted = not len(tested) or np.median(tested) < _USELESS
+        advice = "its rows do not look like consecutive frames of one animal; try --stills"
+        return Adapted(
+            model if trusted else None,
+            (self_check(body, misses, float(trusted), advice),),
+            off_the_rig(part),
+            hits,
+        )
+
+    def predict(self, clips: Sequence[Clip], state: FileVideo | None) -> Estimate:
+        count = clips[0].xy.shape[1]
+        result = Estimate.blank(sum(map(len, clips)), count)
+        if state is None or not len(track := Track.of(clips, state.sure_score, state.size)):
+            return result
+        first = inference.first_pass(track, state.detector)
+        posterior = inference.second_pass(first, state.detector, state.coupling, state.rates)
+        variance = state.calibration.variance_scale * posterior.path.variance
+        verdict = inference.decide(track, first, posterior, state.detector.bones, state.calibration)
+
+        rows, rejected = track.rows, np.zeros(result.reasons.shape, bool)
+        xy = (
+            posterior.path.xy[..., :count].transpose(1, 2, 0).astype(float) * state.size
+            + track.origin
+        )
+        placed = verdict.placed[:, :count]
+        result.xy[rows] = np.where(placed[..., None], xy, np.nan)
+        # Student's t with six degrees of freedom has 1.5 times its squared scale as its variance.
+        result.covariance[rows] = variance[:, :count, None] * np.multiply(
+            [1.5, 0, 1.5], state.size**2
+        )
+        result.confidence[rows] = verdict.confidence[:, :count]
+        result.reasons[rows] = verdict.reasons[:, :count]
+        result.plausibility[rows] = np.interp(inference.misfit(first), state.misfits, _LEVELS)
+        rejected[rows] = verdict.rejected[:, :count]
+        if state.depth is not None:
+            result.depth[rows] = state.depth.predict(xy, video=True)
+        return replace(result, rejected=rejected)
+
+    def upgrade(self, values: dict[str, Any], version: int) -> dict[str, Any]:
+        """Keep a format 1 prior's poses. Each file measures its own detector."""
+        examples = values["motion"]["examples"]
+        poses = examples["poses"][:, :, 0].transpose(0, 2, 1)
+        no_bones = {
+            "ends": np.empty((2, 0), np.intp),
+            "lengths": np.empty(0),
+            "stretch": np.empty(0),
+        }
+        return {"poses": poses, "views": poses[:0], "bones": no_bones, "depth": values["relief"]}
+
+
+def _scales(clips: Sequence[Clip]) -> tuple[float, float]:
+    """Return a sure score, and the usual size in pixels of the poses that show the most points."""
+    clip = joined(clips)
+    sure = sure_score(clip.xy, clip.scores)
+    seen = reaching(clip.xy, clip.scores, sure, FAINT)
+    xy, counts = np.where(seen[..., None], clip.xy, np.nan), seen.sum(axis=1)
+    if (counts > 1).any():
+        sizes = body_size(xy[counts >= np.quantile(counts[counts > 1], 0.7)])
+        if sizes.any():
+            return sure, float(np.median(sizes[sizes > 0]))
+    # A lone point has no size, so that of its travels stands in.
+    return sure, float(
+        np.nan_to_num(body_size(np.r_[xy.reshape(-1, 2), [[np.nan] * 2]]))
+    ) / 4 or 1.0
+
+
+def _episodes(frames: int, count: int, rng: np.random.Generator) -> BoolArray:
+    """Return (frames, count): short random stretches in which to plant a fault."""
+    begins = rng.random((frames, count)) < 2 * _PLANTED / (_LONGEST + 1)
+    times = np.arange(frames)[:, None]
+    ends = begins * (times + rng.integers(1, _LONGEST + 1, begins.shape))
+    return np.asarray(times < np.maximum.accumulate(ends))
+
+
+def _hidden_points(
+    first: inference.FirstPass,
+    detector: Detector,
+    coupling: Float32Array,
+    rates: outliers.PointRates,
+    rng: np.random.Generator,
+) -> tuple[FloatArray, float]:
+    """Hide confident points and fill them in.
+
+    Returns their misses (frames, points) in body sizes, NaN for the other points, and the factor
+    on the posterior's variance under which those are likeliest.
+    """
+    track = first.track
+    hidden = _episodes(len(track), track.scores.shape[1], rng) & track.seen
+    hidden[~(track.seen & ~hidden).any(axis=1)] = False
+    detector = replace(
+        detector, limbs=swaps.Limbs(detector.limbs.joints[:0]), swap_rates=np.empty(0)
+    )
+    again = inference.first_pass(replace(track, scores=track.scores * ~hidden), detector)
+    path = inference.second_pass(again, detector, coupling, rates).path
+    tested = hidden & track.confident & (first.inliers > 0.5)
+    tested &= tested.sum() >= _FEWEST_HIDDEN
+    squares = squared(track.xy - path.xy)
+    misses = np.where(tested, np.sqrt(squares) / inference.local_size(track, path), np.nan)
+    factors = np.geomspace(8, 0.25, 21, dtype=np.float32)[:, None]
+    fits = steps.student(squares[tested], factors * path.variance[tested] + first.jitter[tested])
+    # One imagined miss keeps a small check from going far from 1.
+    best = (np.log(fits + 1e-30).sum(axis=1) - np.square(np.log(factors[:, 0]))).argmax()
+    return misses[:, : track.count], float(factors[best, 0])
+
+
+def _swap_precision(
+    first: inference.FirstPass, detector: Detector, rng: np.random.Generator
+) -> float:
+    """Plant swaps, and return the share of the changes that undo them rather than spread them."""
+    track, limbs = first.track, detector.limbs
+    if not len(limbs.joints):
+        return 1.0
+    sides = detector.mirror[limbs.joints[:, 0]] == limbs.joints[:, 1]
+    episodes = _episodes(len(track), len(limbs.each()), rng)[
+        :, np.cumsum(limbs.joints[:, 2] == 0) - 1
+    ]
+    planted = swaps.undo(track, episodes * sides * 1.0, limbs, 0.5)[0]
+    damaged = track.swapped(planted)
+    inertia = steps.by_inertia(damaged, detector.jitter)
+    found = inference.infer_swaps(damaged, inertia, first.limits, detector)[0]
+    # Only a change that goes far enough to matter is counted.
+    far = (squared(damaged.swapped(found).xy - damaged.xy) > steps.JUMP / 4) & damaged.confident
+    undone = np.count_nonzero(far & (found == planted))
+    return (undone + 100) / (np.count_nonzero(far) + 100)
