@@ -248,12 +248,12 @@ def train(
     from poseprior.io import guard
     from poseprior.kernels.blas import one_blas_thread
     from poseprior.refine.network import training
-    from poseprior.refine.network.recipe import Recipe
+    from poseprior.refine.network.options import TrainingOptions
 
     # isort: split
     from poseprior.neural.runtime import choose_device  # The above say how to install PyTorch.
 
-    recipe = Recipe(noise, self_supervised, species, steps, seed)
+    options = TrainingOptions(noise, self_supervised, species, steps, seed)
     if predictions is not None and self_supervised:
         raise PosepriorError(
             "--self-supervised uses no labels: give the predictions in their place, alone"
@@ -277,7 +277,7 @@ def train(
         if truth is not None and given is not None:
             given = _answers(given, replace(truth, names=skeleton.names), settings.scheme)
         return training.train(
-            skeleton, truth, given, start, recipe, Path(output), where, resume=resume, force=force
+            skeleton, truth, given, start, options, Path(output), where, resume=resume, force=force
         )
 
 

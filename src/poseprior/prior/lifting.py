@@ -10,9 +10,8 @@ from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import body_size
 from poseprior.rig import camera_at, project, to_camera
-from poseprior.rig.bones import GROUND, HINGES, Figure, posed
+from poseprior.rig.bones import GROUND, HINGES, Derivatives, Figure, posed
 from poseprior.rig.cameras import VIEW_ANGLES
-from poseprior.rig.derivatives import Derivatives
 from poseprior.rig.species import DIMENSIONS, sample_builds
 from poseprior.rig.stills import sample_figures
 from poseprior.rowwise import RowWise, joined

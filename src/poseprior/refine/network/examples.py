@@ -16,7 +16,7 @@ from poseprior.prior.prior import BodyPrior, Prior
 from poseprior.refine.admm.calibration import weigh
 from poseprior.refine.admm.noise import noise_floor
 from poseprior.refine.admm.solver import normalise
-from poseprior.refine.network.recipe import Recipe
+from poseprior.refine.network.options import TrainingOptions
 from poseprior.refine.rows import points_of
 from poseprior.rowwise import RowWise, joined
 from poseprior.schemes import Body
@@ -60,7 +60,7 @@ class PosePairs(RowWise):
 
     def normalised(self) -> Self:
         """Return them in the network's frame, where the given pose has unit variance."""
-        centre, scale = frame(self.given, self.weights)
+        centre, scale = centre_and_scale(self.given, self.weights)
         return replace(
             self, truth=(self.truth - centre) / scale, given=(self.given - centre) / scale
         )
@@ -84,7 +84,7 @@ def exact(xy: FloatArray) -> PosePairs:
     return PosePairs(xy, xy, np.isfinite(xy[..., 0]).astype(float))
 
 
-def frame(xy: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+def centre_and_scale(xy: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each pose's centre (poses, 1, 2) and standard deviation about it (poses, 1, 1)."""
     _, centre, norm = normalise(xy, weights)
     return centre, norm[:, None, None] / np.sqrt(xy.shape[1])
@@ -164,33 +164,39 @@ class TrainingSet:
 
 
 def build_training_set(
-    body: Body, labels: Poses | None, predictions: Poses | None, prior: Prior | None, recipe: Recipe
+    body: Body,
+    labels: Poses | None,
+    predictions: Poses | None,
+    prior: Prior | None,
+    options: TrainingOptions,
 ) -> TrainingSet | None:
     """Return None for a body with too few points that a dictionary knows.
 
     ``predictions`` are in the rows and columns of ``labels``. With no labels, the rig is projected.
     """
-    rng = np.random.default_rng(recipe.seed)
+    rng = np.random.default_rng(options.seed)
     for poses in filter(None, (labels, predictions)):
         body = body.only(membership.shown(poses)[body.columns])
     part = BodyPrior(body) if prior is None else inherit(prior, body)
     if part is None or (covered := part.covered).sum() < FEWEST_KNOWN:
         return None
     body, poses_3d = part.body.only(covered), None if part.poses is None else part.poses[:, covered]
-    atoms = dictionary.atoms_for(part, recipe.species, recipe.seed)
+    atoms = dictionary.atoms_for(part, options.species, options.seed)
 
-    sure, noise = None, recipe.noise_for(labels, predictions)
+    sure, noise = None, options.noise_for(labels, predictions)
     if labels is None:
-        examples = exact(_projected(body, poses_3d, recipe, rng))
+        examples = exact(_projected(body, poses_3d, options, rng))
     else:
         examples, sure = _examples(body, labels, predictions, rng)
     target = examples.noisy(noise, rng)
     floor = noise_floor(target.given[:1500], target.weights[:1500], atoms)
-    if recipe.self_supervised:
+    if options.self_supervised:
         # From here on only the faulty poses are known. Shown them as they are, the network would
         # learn to copy, so they are disturbed once more by as much noise as they seem to have.
         examples = exact(target.given)
-        ratio = frame(examples.given, examples.weights)[1].ravel() / body_size(examples.given)
+        ratio = centre_and_scale(examples.given, examples.weights)[1].ravel() / body_size(
+            examples.given
+        )
         noise = max(100 * floor**0.5 * float(np.median(ratio)), _LEAST_NOISE)
     held = min(max(len(examples) // (20 if predictions is None else 5), 5), _MOST_HELD_OUT)
     held_out, kept = map(examples.take, np.split(np.arange(len(examples)), [held]))
@@ -232,16 +238,16 @@ def _full_weight_score(xy: FloatArray, scores: FloatArray | None) -> float:
 
 
 def _projected(
-    body: Body, poses_3d: FloatArray | None, recipe: Recipe, rng: np.random.Generator
+    body: Body, poses_3d: FloatArray | None, options: TrainingOptions, rng: np.random.Generator
 ) -> FloatArray:
     """Project a prior's 3D poses, or else the rig's with its points placed as people might."""
     xyz: FloatArray
     if poses_3d is None:
-        xyz = body.anatomy @ rig.sample_poses(_RIG_POSES, recipe.species, recipe.seed)
+        xyz = body.anatomy @ rig.sample_poses(_RIG_POSES, options.species, options.seed)
         xyz += (
             rng.standard_normal(xyz.shape) * body.placement[:, None] * body_size(xyz)[:, None, None]
         )
     else:
         xyz = poses_3d[rng.integers(len(poses_3d), size=_RIG_POSES)]
     distances = body_size(xyz) * rng.uniform(2, 10, len(xyz))
-    return rig.project(xyz, rig.sample_cameras(len(xyz), recipe.seed), distances)
+    return rig.project(xyz, rig.sample_cameras(len(xyz), options.seed), distances)

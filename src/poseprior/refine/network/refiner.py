@@ -15,7 +15,7 @@ from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
 from poseprior.refine.admm.calibration import weigh
 from poseprior.refine.admm.noise import noise_floor
-from poseprior.refine.network.examples import frame
+from poseprior.refine.network.examples import centre_and_scale
 from poseprior.refine.network.model import BodyModel, load_model
 from poseprior.refine.refiner import Adapted, Clip
 from poseprior.refine.settings import Settings
@@ -144,7 +144,7 @@ def _noise_against_training(clip: Clip, trained: BodyModel, sure: float) -> tupl
 
 def _estimate(body: BodyModel, xy: FloatArray, weights: FloatArray, trust: float) -> Estimate:
     """Move poses (poses, the network's points, 2) ``trust`` of the way to their fits."""
-    centre, scale = frame(xy, weights)
+    centre, scale = centre_and_scale(xy, weights)
     fit, variance, misfits = body.refine((xy - centre) / scale, weights)
     fit = centre + fit * scale
     # A 2D loss leaves the depth of the network's own sum free, so the optimiser supplies it.

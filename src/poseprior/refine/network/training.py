@@ -18,7 +18,7 @@ from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.prior import Prior
 from poseprior.refine.network.examples import PosePairs, TrainingSet, build_training_set
 from poseprior.refine.network.model import BodyModel, Model, UncertaintyHead, save_model, tensor
-from poseprior.refine.network.recipe import Recipe
+from poseprior.refine.network.options import TrainingOptions
 from poseprior.refine.uncertainty import misfit_quantiles
 from poseprior.schemes import Skeleton
 
@@ -55,7 +55,7 @@ def train(
     labels: Poses | None,
     predictions: Poses | None,
     prior: Prior | None,
-    recipe: Recipe,
+    options: TrainingOptions,
     target: Path,
     device: torch.device,
     *,
@@ -68,7 +68,7 @@ def train(
     prior's 3D poses or the rig's.
     """
     planned = (
-        build_training_set(body, labels, predictions, prior, recipe) for body in skeleton.bodies
+        build_training_set(body, labels, predictions, prior, options) for body in skeleton.bodies
     )
     sets = [data for data in planned if data is not None]
     if not sets:
@@ -76,30 +76,30 @@ def train(
             f"the network needs a dictionary, and fewer than {FEWEST_KNOWN} of these keypoints are "
             "in one: give a quadruped's scheme, or a prior fitted to 3D poses"
         )
-    with seeded(recipe.seed):
+    with seeded(options.seed):
         bodies = tuple(_untrained(data, pairs=predictions is not None) for data in sets)
     networks = nn.ModuleList(body.network for body in bodies).to(device)
     optimiser = torch.optim.AdamW(networks.parameters(), _RATE, betas=(0.9, 0.98), fused=True)
-    options = asdict(recipe) | {"noise": recipe.noise_for(labels, predictions)}
+    options = asdict(options) | {"noise": options.noise_for(labels, predictions)}
     fingerprint = digest(
         array.round(3)
         for data in sets
         for array in (data.atoms, *vars(data.sampler.examples).values())
     )
     checkpoint = Checkpoint(target, options | {"data": fingerprint}, networks, optimiser)
-    schedule = Schedule(recipe.steps, _WARM_UP, _DECAY, checkpoint_seconds=_CHECKPOINT_SECONDS)
+    schedule = Schedule(options.steps, _WARM_UP, _DECAY, checkpoint_seconds=_CHECKPOINT_SECONDS)
     start = checkpoint.start(resume=resume, force=force)
-    backpropagate = partial(_backpropagate, networks, sets, recipe.seed, device)
+    backpropagate = partial(_backpropagate, networks, sets, options.seed, device)
     optimise(checkpoint, schedule, start, backpropagate)
     networks.cpu()
 
-    rng = np.random.default_rng(recipe.seed)
+    rng = np.random.default_rng(options.seed)
     hits = np.hstack(
-        [_assess(*pair, recipe.self_supervised, rng) for pair in zip(bodies, sets, strict=True)]
+        [_assess(*pair, options.self_supervised, rng) for pair in zip(bodies, sets, strict=True)]
     )
     save_model(Model(skeleton.names, skeleton.scheme, bodies, options), target)
     checkpoint.discard()
-    before, after = (None, None) if recipe.self_supervised else (100 * hits.mean(axis=1)).tolist()
+    before, after = (None, None) if options.self_supervised else (100 * hits.mean(axis=1)).tolist()
     learnt = {column for body in bodies for column in body.columns}
     return Training(
         poses=sum(len(data.sampler.examples) // 2 for data in sets),

@@ -10,7 +10,7 @@ _NOISE = 4.0
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingOptions:
     """How to train.
 
     Attributes:
