@@ -11,7 +11,7 @@ from poseprior.evaluate.corruptions import add_noise
 from poseprior.poses import Reason, body_size
 from poseprior.prior.dictionary import rig_atoms
 from poseprior.refine import admm
-from poseprior.refine.admm.noise import noise_floor
+from poseprior.refine.admm.calibration import noise_floor
 from poseprior.schemes import resolve
 
 BODY = resolve(None, 15, "atrw").bodies[0]

@@ -10,9 +10,8 @@ from poseprior.arrays import BoolArray, Float32Array, FloatArray
 from poseprior.kernels.depth import depths
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.runtime import in_parallel
-from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.mixture import cluster, in_lanes, mirrored, moments
-from poseprior.prior.prior import BodyPrior
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
 from poseprior.schemes.body import Body
 
 _POSES, _VIEWS = 2000, 6000

@@ -16,8 +16,7 @@ from poseprior.errors import PosepriorError
 from poseprior.kernels.blas import one_blas_thread
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior import dictionary, membership
-from poseprior.prior.inheritance import FEWEST_KNOWN, inherit
-from poseprior.prior.prior import BodyPrior, Prior, SavedState
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, SavedState, inherit
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner

@@ -8,8 +8,7 @@ import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.poses import HIT_DISTANCE, REPAIR_DISTANCE, Reason, Refinement, SelfCheck, body_size
-from poseprior.prior.inheritance import FEWEST_KNOWN
-from poseprior.prior.prior import BodyPrior
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
 from poseprior.schemes.body import Body
 from poseprior.wording import counted, some
 

@@ -10,9 +10,8 @@ from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.poses import Estimate
 from poseprior.prior import dictionary
-from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.membership import FEWEST_POINTS, absent
-from poseprior.prior.prior import BodyPrior
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
 from poseprior.refine.admm.calibration import (
     Calibration,
     calibrate,

@@ -10,11 +10,9 @@ from poseprior.arrays import Float32Array, FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses, body_size
 from poseprior.prior import dictionary, membership
-from poseprior.prior.inheritance import FEWEST_KNOWN, inherit
 from poseprior.prior.membership import FEWEST_POINTS
-from poseprior.prior.prior import BodyPrior, Prior
-from poseprior.refine.admm.calibration import weigh
-from poseprior.refine.admm.noise import noise_floor
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, inherit
+from poseprior.refine.admm.calibration import noise_floor, weigh
 from poseprior.refine.admm.solver import normalise
 from poseprior.refine.network.options import TrainingOptions
 from poseprior.refine.rows import points_of

@@ -13,8 +13,7 @@ from poseprior.poses import Estimate
 from poseprior.prior import membership
 from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
-from poseprior.refine.admm.calibration import weigh
-from poseprior.refine.admm.noise import noise_floor
+from poseprior.refine.admm.calibration import noise_floor, weigh
 from poseprior.refine.network.examples import centre_and_scale
 from poseprior.refine.network.model import BodyModel, load_model
 from poseprior.refine.refiner import Adapted, Clip

@@ -14,8 +14,7 @@ from poseprior.errors import PosepriorError
 from poseprior.neural.runtime import mixed_precision, seeded
 from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
 from poseprior.poses import HIT_DISTANCE, Poses, body_size
-from poseprior.prior.inheritance import FEWEST_KNOWN
-from poseprior.prior.prior import Prior
+from poseprior.prior.prior import FEWEST_KNOWN, Prior
 from poseprior.refine.network.examples import PosePairs, TrainingSet, build_training_set
 from poseprior.refine.network.model import BodyModel, Model, UncertaintyHead, save_model, tensor
 from poseprior.refine.network.options import TrainingOptions

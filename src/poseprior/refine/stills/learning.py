@@ -14,9 +14,9 @@ from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import make_room
 from poseprior.kernels.runtime import in_parallel
-from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.membership import absent
 from poseprior.prior.mixture import Mixture
+from poseprior.prior.prior import FEWEST_KNOWN
 from poseprior.refine.refiner import Clip
 from poseprior.refine.stills import mixture as mixtures
 from poseprior.refine.stills.noise import Noise, Observations, swap_patterns

@@ -14,9 +14,8 @@ from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import make_room
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason
-from poseprior.prior.inheritance import FEWEST_KNOWN
 from poseprior.prior.membership import FEWEST_POINTS, absent, refinable
-from poseprior.prior.prior import BodyPrior, swappable
+from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, swappable
 from poseprior.prior.views import DepthModel, sample_views
 from poseprior.refine.refiner import Adapted, Clip, NothingToLearnError
 from poseprior.refine.rows import cells_at
