@@ -245,7 +245,7 @@ def train(
         device: By default a CUDA GPU if there is one.
         resume: Carry on from the checkpoint that an interrupted training left beside ``output``.
     """
-    from poseprior.io import guard
+    from poseprior.io.output import claimed
     from poseprior.kernels.blas import one_blas_thread
     from poseprior.refine.network import training
     from poseprior.refine.network.options import TrainingOptions
@@ -267,7 +267,7 @@ def train(
     settings, where = Settings.of(scheme=scheme, prior=prior), choose_device(device)
     inputs = (labels, predictions, scheme, prior)
     paths = [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
-    with guard.claimed(Path(output), paths, force=force), one_blas_thread:
+    with claimed(Path(output), paths, force=force), one_blas_thread:
         truth, given = (
             None if item is None else _adapted(item, names, image_size, third)[0]
             for item in inputs[:2]
@@ -294,9 +294,9 @@ def save(
     ``refined/`` beside it. Others become DeepLabCut csv or COCO results, by the name's ending.
     The input is never replaced, and a file that poseprior did not write only with ``force``.
     """
-    from poseprior.batch import saving
+    from poseprior.batch import publish
 
-    return saving.save(value, path, force, image_size)
+    return publish.save(value, path, force, image_size)
 
 
 def _path(path: PathLike | None) -> Path | None:

@@ -9,7 +9,7 @@ from poseprior import api, io, rig, schemes
 from poseprior.arrays import FloatArray
 from poseprior.errors import PosepriorError
 from poseprior.evaluate.corruptions import FaultyDetector
-from poseprior.io import guard
+from poseprior.io.output import check_target, claimed
 from poseprior.poses import Poses
 
 FRAMES = 300
@@ -48,9 +48,9 @@ def run(folder: Path, seed: int = 0, force: bool = False) -> list[str]:
         folder / name for name in ("predictions.csv", "truth.csv", "report.html")
     )
     for target in (predictions, labels, report, folder / "refined" / predictions.name):
-        guard.check(target, force=force)
+        check_target(target, force=force)
     for poses, target in zip(generate(seed=seed), (predictions, labels), strict=True):
-        with guard.claimed(target, force=force):
+        with claimed(target, force=force):
             io.create(poses, target)
     batch = api.refine_files(predictions, report=report, force=force, afresh=True)
     if batch.failed:

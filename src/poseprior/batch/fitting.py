@@ -10,10 +10,10 @@ import numpy as np
 from poseprior import io, progress
 from poseprior.arrays import FloatArray
 from poseprior.batch import resume
-from poseprior.batch.search import Walk
+from poseprior.batch.plan import Walk
 from poseprior.errors import PosepriorError, concerning, needs_extra
 from poseprior.files import written_whole
-from poseprior.io import guard, receipts
+from poseprior.io.output import claimed, content_digest
 from poseprior.poses import Poses
 from poseprior.prior import storage
 from poseprior.prior.prior import Prior
@@ -60,7 +60,7 @@ def read(files: Sequence[Path], settings: Settings) -> list[tuple[str, Poses | P
                 contents = resume.read(file, settings)
                 parts.append(sampling.sample(contents.poses, settings, sampling.share(len(files))))
                 rows = contents.inventory.rows
-            facts.append((file, receipts.digest(file), rows))
+            facts.append((file, content_digest(file), rows))
             advance(1)
     return [(str(files[at]), parts[at]) for at in resume.without_copies(facts)]
 
@@ -116,7 +116,7 @@ def fit_files(
     with ExitStack() as claims:
         for target in (output, draw, export):
             reads = [*files, *resume.files_in(settings).values()]
-            claims.enter_context(guard.claimed(target, reads, force=force))
+            claims.enter_context(claimed(target, reads, force=force))
         prior = fit(read(files, settings), settings)
         storage.save_prior(prior, output)
         if export:

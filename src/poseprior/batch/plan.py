@@ -1,13 +1,106 @@
-"""Which files to refine, and where each one goes."""
+"""Which files to refine, found in a tree of folders, and where each one goes."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from poseprior.batch.search import DEFAULT_FOLDER, OWN, Walk
+from poseprior import io
 from poseprior.errors import PosepriorError
-from poseprior.io import guard, receipts
+from poseprior.io.formats import container
+from poseprior.io.output import (
+    SIDE_SUFFIX,
+    Identity,
+    file_identity,
+    member_files,
+    refuse_inputs,
+    side_path,
+)
+
+DEFAULT_FOLDER = "refined"
+
+OTHER = "not poses"
+LABELS = "people's labels"
+OWN = "already refined"
+
+
+def _may_hold_poses(path: Path) -> bool:
+    """Go by the name alone: opening the file here would mean parsing it twice."""
+    return container(path) not in (None, "yolo")
+
+
+@dataclass
+class Walk:
+    """A search, and what it left out. Hidden files and poseprior's outputs are never inputs.
+
+    Attributes:
+        wanted: Says whether a file may be an input.
+        labels: Whether DeepLabCut's files of people's labels may be.
+        passed_over: How many files were no input, by reason.
+        unreadable: Why each folder that could not be searched failed.
+    """
+
+    wanted: Callable[[Path], bool] = _may_hold_poses
+    labels: bool = False
+    passed_over: Counter[str] = field(default_factory=Counter)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+
+    def inputs(self, folder: Path, output: Path | None = None) -> list[Path]:
+        """Return the inputs under ``folder``, but none under ``output``."""
+        visited = {file_identity(output)} - {file_identity(folder)} if output else set()
+        return list(self._search(folder, visited))
+
+    def failure(self, inputs: Sequence[Path]) -> PosepriorError:
+        """Return the error for a search of ``inputs`` that did not succeed."""
+        for why in self.unreadable.values():
+            return PosepriorError(why)
+        return nothing_found(inputs, self.passed_over)
+
+    def _search(self, folder: Path, visited: set[Identity | None]) -> Iterator[Path]:
+        if file_identity(folder) in visited:  # The output, or a loop of links.
+            return
+        visited.add(file_identity(folder))
+        try:
+            entries = sorted(path for path in folder.iterdir() if not _hidden(path))
+            folders = {path for path in entries if path.is_dir()}
+        except OSError as error:
+            self.unreadable[folder] = f"{folder}: cannot read: {error.strerror}"
+            return
+        if io.recognised(folder):  # YOLO's text files make one input together.
+            parts = set(member_files(folder))
+            entries = [folder, *(path for path in entries if path not in parts)]
+        for path in entries:
+            if path in folders:
+                if path.name != DEFAULT_FOLDER or not any(path.rglob(f"*{SIDE_SUFFIX}")):
+                    yield from self._search(path, visited)
+            elif reason := self._reason_to_pass(path):
+                self.passed_over[reason] += 1
+            else:
+                yield path
+
+    def _reason_to_pass(self, path: Path) -> str | None:
+        if not (path.is_dir() or self.wanted(path)):
+            return OTHER
+        if not self.labels and path.name.casefold().startswith("collecteddata"):
+            return LABELS
+        return OWN if file_identity(side_path(path)) else None
+
+
+def _hidden(path: Path) -> bool:
+    """Also a spreadsheet's lock file, and a side file, which belongs to its output."""
+    return path.name.startswith((".", "~$")) or path.name.endswith(SIDE_SUFFIX)
+
+
+def describe(passed_over: Counter[str]) -> str:
+    """Say what was passed over."""
+    return ", ".join(f"{count:,} {why}" for why, count in passed_over.items() if count)
+
+
+def nothing_found(inputs: Sequence[Path], passed_over: Counter[str]) -> PosepriorError:
+    """Return the error for folders that hold no input."""
+    passed = f" (passed over {describe(passed_over)})" if passed_over.total() else ""
+    return PosepriorError(f"{', '.join(map(str, inputs))}: found no poses{passed}")
 
 
 @dataclass(frozen=True)
@@ -84,21 +177,21 @@ def _to_one_file(out: Path, inputs: Sequence[Path], jobs: list[Job]) -> Job:
 
 def _without_collisions(jobs: list[Job], walk: Walk) -> list[Job]:
     # A pattern such as **/*.csv also matches what the last run wrote for the other matches.
-    targets = {guard.identity(job.target): job for job in jobs if guard.identity(job.target)}
+    targets = {file_identity(job.target): job for job in jobs if file_identity(job.target)}
     kept: dict[str, Job] = {}
     for job in jobs:
-        writer = targets.get(guard.identity(job.source))
-        if writer and writer is not job and guard.identity(receipts.side_path(job.source)):
+        writer = targets.get(file_identity(job.source))
+        if writer and writer is not job and file_identity(side_path(job.source)):
             walk.passed_over[OWN] += 1
             continue
         if writer:
-            guard.refuse_inputs(writer.target, [job.source])
+            refuse_inputs(writer.target, [job.source])
         # Many disks ignore letter case, unless they have just shown us both spellings.
         place = str(job.target.parent.resolve() / job.target.name)
         rival = kept.get(place.casefold())
         if rival and rival.target != job.target and _differ_in_case(rival.source, job.source):
             rival, place = None, f"{place}\0{len(kept)}"
-        if rival and guard.identity(rival.source) != guard.identity(job.source):
+        if rival and file_identity(rival.source) != file_identity(job.source):
             raise PosepriorError(
                 f"{job.target}: both {rival.source} and {job.source} would be written here: "
                 "give the folder that holds them, which keeps their tree"
@@ -109,4 +202,4 @@ def _without_collisions(jobs: list[Job], walk: Walk) -> list[Job]:
 
 def _differ_in_case(first: Path, second: Path) -> bool:
     same_letters = str(first).casefold() == str(second).casefold()
-    return same_letters and guard.identity(first) != guard.identity(second)
+    return same_letters and file_identity(first) != file_identity(second)

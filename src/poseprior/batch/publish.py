@@ -1,7 +1,7 @@
 """Putting a refined file and its side file in place, so that a kill at any moment loses nothing.
 
 Both are first written whole in a hidden folder. The side file moves into place first, and its
-receipt vouches for the earlier output as well as the new one. So a rerun after a kill between
+manifest vouches for the earlier output as well as the new one. So a rerun after a kill between
 the two moves sees poseprior's own, unfinished work, and does it again.
 """
 
@@ -14,41 +14,62 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from poseprior import io
+from poseprior.batch import plan
 from poseprior.errors import PosepriorError, cannot
 from poseprior.files import written_whole
-from poseprior.io import guard, receipts, sidefile
+from poseprior.io import sidefile
+from poseprior.io.output import (
+    Manifest,
+    check_target,
+    claimed,
+    content_digest,
+    current_record,
+    file_digest,
+    file_digests,
+    file_identity,
+    folder_digest,
+    json_digest,
+    member_files,
+    own_digests,
+    read_record,
+    side_path,
+)
 from poseprior.poses import Poses, Refinement
 from poseprior.refine.outcome import untouched
+
+if TYPE_CHECKING:
+    from poseprior.prior.prior import Prior
 
 _PER_POINT = ("covariance", "confidence", "reasons", "depth", "repaired")
 
 
 def check(source: Path | None, target: Path, *, force: bool) -> None:
     """Refuse if the output of ``source``, or its side file, may not be written at ``target``."""
-    guard.check(target, [source], force=force, folder=bool(source and source.is_dir()))
-    side = receipts.side_path(target)
-    if guard.identity(side) and receipts.read_record(side) is None:
-        guard.check(side, [source], force=force)
+    check_target(target, [source], force=force, folder=bool(source and source.is_dir()))
+    side = side_path(target)
+    if file_identity(side) and read_record(side) is None:
+        check_target(side, [source], force=force)
     if force:
         return
-    if source and receipts.current_record(source):
+    if source and current_record(source):
         raise PosepriorError(
             f"{source}: is already refined, and a second pass would take its repairs for "
             "detections: give the original, or --force"
         )
-    refuse_other_origin(source, target)
+    _refuse_other_origin(source, target)
 
 
-def refuse_other_origin(source: Path | None, target: Path) -> None:
+def _refuse_other_origin(source: Path | None, target: Path) -> None:
     """Refuse a target that holds the output of another input than ``source``."""
-    record = receipts.read_record(receipts.side_path(target))
-    if record and receipts.members(target) and not _made_from(source, target, record):
+    record = read_record(side_path(target))
+    if record and member_files(target) and not _made_from(source, target, record):
         origin = record.get("input_path") or record.get("input") or "poses in memory"
         raise PosepriorError(
             f"{target}: exists, and was made from another input ({origin}): "
@@ -64,7 +85,7 @@ def _made_from(source: Path | None, target: Path, record: Mapping[str, Any]) -> 
     default = ".." if source.is_dir() else f"../{record.get('input')}"
     if _path_from(target, source) == record.get("input_path", default):
         return True
-    return source.exists() and receipts.digest(source) == record.get("run", {}).get("input")
+    return source.exists() and content_digest(source) == record.get("run", {}).get("input")
 
 
 def _path_from(target: Path, source: Path) -> str:
@@ -94,7 +115,7 @@ def publish(
     with _staging(target) as draft:
         if is_folder:
             draft.mkdir()
-        with sidefile.Writer(receipts.side_path(draft)) as side:
+        with sidefile.Writer(side_path(draft)) as side:
             record: dict[str, Any] = {"input": source and source.name, "image_size": image_size}
             if source:
                 record["input_path"] = _path_from(target, source)
@@ -106,13 +127,13 @@ def publish(
                 io.create(whole.poses, draft)
                 side.add(_in_rows_of(io.load(draft), whole))
             companions = _companions(source, target) if source and source.suffix == ".h5" else {}
-            receipt, stale = _receipt(draft, target, companions)
-            side.finish(receipt, {**record, **about})
+            manifest, stale = _manifest(draft, target, companions)
+            side.finish(manifest, {**record, **about})
         approve()
         if is_folder:
             target.mkdir(exist_ok=True)
-        receipts.side_path(draft).replace(receipts.side_path(target))
-        for file in receipts.members(draft):
+        side_path(draft).replace(side_path(target))
+        for file in member_files(draft):
             file.replace(target / file.name if is_folder else target)
         for file in stale:
             file.unlink()
@@ -137,23 +158,23 @@ def _companions(source: Path, target: Path) -> dict[Path, Path]:
         path.with_name(re.sub("(_el|_bx|_sk|_ctd|_tr|_filtered)+$", "", path.stem) + "_meta.pickle")
         for path in (source, target)
     )
-    if not original.is_file() or guard.identity(copy) == guard.identity(original):
+    if not original.is_file() or file_identity(copy) == file_identity(original):
         return {}
-    ours = receipts.known(target) | {receipts.file_digest(original)}
-    return {copy: original} if not copy.exists() or receipts.digest(copy) in ours else {}
+    ours = own_digests(target) | {file_digest(original)}
+    return {copy: original} if not copy.exists() or content_digest(copy) in ours else {}
 
 
-def _receipt(
+def _manifest(
     draft: Path, target: Path, companions: Mapping[Path, Path]
-) -> tuple[receipts.Receipt, list[Path]]:
-    """Return the receipt for ``draft``, and our label files at ``target`` that it lacks."""
-    known = receipts.known(target)
-    new, old = receipts.file_digests(draft), receipts.file_digests(target)
+) -> tuple[Manifest, list[Path]]:
+    """Return the manifest for ``draft``, and our label files at ``target`` that it lacks."""
+    known = own_digests(target)
+    new, old = file_digests(draft), file_digests(target)
     ours = {name: digest for name, digest in old.items() if digest in known}
     others = {name: digest for name, digest in old.items() if name not in ours}
-    whole = receipts.folder_digest(others | new) if draft.is_dir() else new[draft.name]
-    written = {*new.values(), *ours.values(), *map(receipts.digest, companions.values())}
-    return receipts.Receipt(whole, sorted(written)), [target / n for n in ours if n not in new]
+    whole = folder_digest(others | new) if draft.is_dir() else new[draft.name]
+    written = {*new.values(), *ours.values(), *map(content_digest, companions.values())}
+    return Manifest(whole, sorted(written)), [target / n for n in ours if n not in new]
 
 
 @contextmanager
@@ -172,7 +193,7 @@ def _staging(target: Path) -> Iterator[Path]:
 
 
 def _drafts(target: Path) -> Path:
-    tag = receipts.fingerprint(target.resolve().name)[:12]
+    tag = json_digest(target.resolve().name)[:12]
     return (target if target.is_dir() else target.parent) / f".poseprior-draft-{tag}"
 
 
@@ -241,3 +262,44 @@ def _keys(poses: Poses) -> list[bytes]:
     """Tell poses apart by their coordinates, however the file spells a missing point."""
     xy = np.where(poses.present[..., None], poses.xy, 0).astype(np.float32)
     return [pose.tobytes() for pose in xy]
+
+
+def save(
+    value: "Refinement | Poses | Prior",
+    path: str | os.PathLike[str] | None,
+    force: bool,
+    image_size: tuple[int, int] | None,
+) -> Path:
+    """Write ``value`` to ``path``, or to its default place, and return where."""
+    poses = value.poses if isinstance(value, Refinement) else value
+    source = poses.source if isinstance(poses, Poses) else None
+    if source:
+        target = plan.target_of(source, path)
+    elif path is not None:
+        target = Path(path)
+    else:
+        raise PosepriorError("this did not come from a file, so say where to save it")
+    if isinstance(value, Refinement):
+        approve = partial(check, source, target, force=force)
+        approve()
+        publish([value], source, target, about={}, image_size=image_size, approve=approve)
+        return target
+    if isinstance(value, Poses) and not force:
+        _refuse_other_origin(source, target)
+    with claimed(target, [source], force=force, folder=bool(source and source.is_dir())):
+        if isinstance(value, Poses):
+            io.save(value, target, image_size=image_size)
+        else:
+            _save_prior(value, target)
+    return target
+
+
+def _save_prior(value: object, target: Path) -> None:
+    from poseprior.prior import storage
+    from poseprior.prior.prior import Prior
+
+    if not isinstance(value, Prior):
+        raise PosepriorError(
+            f"expected a refinement, poses or a prior to save, found {type(value).__name__}"
+        )
+    storage.save_prior(value, target)

@@ -12,8 +12,8 @@ from poseprior import __version__, io, progress, schemes
 from poseprior.batch import publish
 from poseprior.batch.plan import Job
 from poseprior.errors import PosepriorError
-from poseprior.io import guard, receipts, sidefile
-from poseprior.io.access import faults_of
+from poseprior.io import faults_of, sidefile
+from poseprior.io.output import check_target, content_digest, file_state, json_digest
 from poseprior.poses import Poses
 from poseprior.prior import storage
 from poseprior.prior.prior import Prior
@@ -52,8 +52,8 @@ class Request:
         if settings.scheme is not None:
             schemes.load_scheme(settings.scheme)
         choices = settings.record() | {"image_size": settings.image_size}
-        choices |= {option: receipts.digest(path) for option, path in files_in(settings).items()}
-        return cls(settings, afresh, force, receipts.fingerprint([__version__, choices]))
+        choices |= {option: content_digest(path) for option, path in files_in(settings).items()}
+        return cls(settings, afresh, force, json_digest([__version__, choices]))
 
     def absolute(self) -> "Request":
         """Return the same request for a process that works in another folder."""
@@ -124,12 +124,12 @@ def _survey(job: Job, room: float, request: Request) -> Survey:
     with faults_of(job.source):
         if not (job.source.is_file() or job.source.is_dir()):
             io.load(job.source)  # Says why this is no input, where hashing a pipe would hang.
-        state = guard.state(job.source)
-    digest = receipts.digest(job.source)
+        state = file_state(job.source)
+    digest = content_digest(job.source)
     record = None if request.afresh else sidefile.record(job.target)
     run = record and record.get("run")
     if record and run and (run["input"], run.get("settings")) == (digest, request.fingerprint):
-        intact = job.target.exists() and receipts.digest(job.target) == record["receipt"]["digest"]
+        intact = job.target.exists() and content_digest(job.target) == record["receipt"]["digest"]
         if not intact:
             publish.check(job.source, job.target, force=request.force)
         earlier = Earlier(run["prior"], run["learnt_from"], intact)
@@ -143,7 +143,7 @@ def _survey(job: Job, room: float, request: Request) -> Survey:
 def size(source: Path) -> int:
     """Return the bytes in one input; 0 if it cannot be read."""
     try:
-        return sum(length for length, _ in guard.state(source))
+        return sum(length for length, _ in file_state(source))
     except OSError:
         return 0
 
@@ -207,7 +207,7 @@ def distinct(group: Sequence[Survey]) -> list[Survey]:
 def own_name(group: Sequence[Survey], request: Request) -> str:
     """Return the name of the prior that exactly these inputs would learn."""
     digests = sorted(found.digest for found in distinct(group))
-    return receipts.fingerprint([request.fingerprint, digests])[:12]
+    return json_digest([request.fingerprint, digests])[:12]
 
 
 def choose(group: Sequence[Survey], request: Request) -> Choice:
@@ -253,5 +253,5 @@ def prior_path(root: Path, name: str) -> Path:
 
 def save_prior(prior: Prior, path: Path) -> None:
     """Keep ``prior`` with the outputs. Only a copy of the same prior can be under its name."""
-    guard.check(path, force=True)
+    check_target(path, force=True)
     storage.save_prior(prior, path)

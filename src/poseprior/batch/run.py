@@ -24,11 +24,11 @@ from poseprior.batch.executors import (
     attempt,
     connected,
 )
-from poseprior.batch.plan import Job, plan
+from poseprior.batch.plan import OTHER, Job, describe, nothing_found, plan
 from poseprior.batch.resume import Choice, Request, Survey
-from poseprior.batch.search import OTHER, describe, nothing_found
 from poseprior.errors import PosepriorError, needs_extra
-from poseprior.io import guard, sidefile
+from poseprior.io import sidefile
+from poseprior.io.output import claimed, file_state, refuse_inputs
 from poseprior.kernels.runtime import cores
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior.prior import Prior
@@ -168,8 +168,8 @@ def refine_files(
         jobs, request = [job.absolute() for job in jobs], request.absolute()
     options = list(resume.files_in(request.settings).values())
     for job in jobs:
-        guard.refuse_inputs(job.target, options)
-    with guard.claimed(report, [*options, *(job.source for job in jobs)], force=request.force):
+        refuse_inputs(job.target, options)
+    with claimed(report, [*options, *(job.source for job in jobs)], force=request.force):
         with publish.swept([job.target for job in jobs]), _executor(workers, scheduler) as executor:
             batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
         batch.failed |= walk.unreadable
@@ -368,7 +368,7 @@ def _refine_file(
             advance(len(piece.poses))
 
     def approve() -> None:
-        if guard.state(job.source) != found.state:
+        if file_state(job.source) != found.state:
             raise PosepriorError(f"{job.source}: changed while it was being refined: run again")
         publish.check(job.source, job.target, force=request.force)
 

@@ -44,10 +44,10 @@ def command(
 ) -> None:
     """Score predictions against labels: PCK overall, by band and by keypoint, and mean error."""
     from poseprior import api
-    from poseprior.io import guard
+    from poseprior.io.output import claimed
 
     size = options.pixels(image_size)
-    with guard.claimed(plot, [predictions, labels, before], force=force):
+    with claimed(plot, [predictions, labels, before], force=force):
         result = api.evaluate(
             predictions,
             labels,

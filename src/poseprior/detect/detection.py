@@ -24,8 +24,8 @@ from poseprior.detect.sources import (
 )
 from poseprior.errors import PosepriorError
 from poseprior.filenames import is_image
-from poseprior.io import guard
 from poseprior.io.images import ImageFolder
+from poseprior.io.output import check_target
 from poseprior.poses import Poses
 from poseprior.wording import option
 
@@ -67,7 +67,7 @@ def check_output(
         suffix, kind = ".json", "images give COCO results"
     if target.suffix.lower() != suffix:
         raise PosepriorError(f"{target}: expected a name ending in {suffix}, since {kind}")
-    guard.check(target, [source, *inputs], force=force)
+    check_target(target, [source, *inputs], force=force)
 
 
 def detect(

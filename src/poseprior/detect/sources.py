@@ -14,10 +14,10 @@ from poseprior import io
 from poseprior.arrays import FloatArray
 from poseprior.detect.crops import Framing
 from poseprior.errors import PosepriorError
-from poseprior.io.access import faults_of
+from poseprior.io import faults_of
 from poseprior.io.images import ImageFolder
-from poseprior.io.json_text import JsonText
-from poseprior.io.json_text import boxes as box_array
+from poseprior.io.patching.json_text import JsonText
+from poseprior.io.patching.json_text import boxes as box_array
 
 ImageId = int | str
 

@@ -18,7 +18,7 @@ from poseprior.detect.model import Detector, placed, save_detector
 from poseprior.detect.network import HeatmapNetwork, heatmap_loss
 from poseprior.errors import PosepriorError, concerning
 from poseprior.evaluate import evaluate
-from poseprior.io import guard
+from poseprior.io.output import claimed
 from poseprior.neural.runtime import choose_device, has_bf16, mixed_precision, seeded
 from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
 from poseprior.poses import Poses, body_size
@@ -112,7 +112,7 @@ def train_detector(
     recipe, target = recipe or Recipe(), Path(target)
     where = choose_device(device)
     backbone = backbone_named(recipe.backbone)
-    with guard.claimed(target, [Path(labels), recipe.weights], force=force):
+    with claimed(target, [Path(labels), recipe.weights], force=force):
         poses = _read_labels(Path(labels))
         names, mirror = _keypoints(poses, recipe, log)
         with seeded(recipe.seed):

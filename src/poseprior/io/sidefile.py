@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from poseprior import __version__, io
 from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
-from poseprior.io import receipts
+from poseprior.io.output import RECORD, Manifest, content_digest, read_record, side_path
 from poseprior.poses import Poses, Reason, Refinement, SelfCheck
 from poseprior.rowwise import joined
 
@@ -71,7 +71,7 @@ class Writer(ExitStack):
             "notes": list(dict.fromkeys([*self._record.get("notes", ()), *piece.notes])),
         }
 
-    def finish(self, receipt: receipts.Receipt, about: Mapping[str, Any]) -> None:
+    def finish(self, manifest: Manifest, about: Mapping[str, Any]) -> None:
         """Write the file. ``about`` holds further JSON values for its record."""
         record = {
             "version": VERSION,
@@ -79,10 +79,10 @@ class Writer(ExitStack):
             "reasons": [reason.name.lower() for reason in Reason],
             **self._record,
             **about,
-            "receipt": asdict(receipt),
+            "receipt": asdict(manifest),
         }
         with written_whole(self._side) as draft, zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(receipts.RECORD), json.dumps(record, default=str))
+            archive.writestr(zipfile.ZipInfo(RECORD), json.dumps(record, default=str))
             for name, (dtype, shape) in self._layouts.items():
                 header = {"descr": dtype, "fortran_order": False, "shape": (self._rows, *shape)}
                 member = archive.open(f"{name}.npy", "w", force_zip64=True)
@@ -110,7 +110,7 @@ def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:
 
 def record(output: Path) -> dict[str, Any] | None:
     """Return the record beside ``output``; None if there is none that this version can read."""
-    found = receipts.read_record(receipts.side_path(output))
+    found = read_record(side_path(output))
     return found if found and found.get("version") == VERSION else None
 
 
@@ -121,12 +121,12 @@ def read(output: Path) -> Refinement:
 
 def pieces(output: Path, rows: int = PIECE_ROWS) -> Iterator[Refinement]:
     """Yield what ``read`` returns as consecutive pieces."""
-    side, about = receipts.side_path(output), record(output)
+    side, about = side_path(output), record(output)
     if about is None:
         raise PosepriorError(
             f"{output}: expected a side file of version {VERSION} at {side}: refine the input again"
         )
-    if receipts.digest(output) != about["receipt"]["digest"]:
+    if content_digest(output) != about["receipt"]["digest"]:
         raise PosepriorError(f"{output}: has changed since {side.name} was written: refine again")
     try:
         with zipfile.ZipFile(side) as archive:

@@ -19,7 +19,7 @@ from poseprior import __version__, progress, schemes
 from poseprior.arrays import BoolArray
 from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
-from poseprior.io import guard
+from poseprior.io.output import claimed
 from poseprior.poses import GOOD_TRUST, HIT_DISTANCE, REPAIR_DISTANCE, Reason, SelfCheck
 from poseprior.refine.settings import REPAIRS
 from poseprior.refine.summary import Tally, verdict
@@ -250,7 +250,7 @@ def write_report(
     """
     if not refinements:
         raise PosepriorError(f"{target}: expected at least one refined file to report on")
-    with guard.claimed(Path(target), force=force):
+    with claimed(Path(target), force=force):
         page = _page(refinements, None if images is None else Path(images), failures)
         with written_whole(Path(target)) as draft:
             draft.write_bytes(page)

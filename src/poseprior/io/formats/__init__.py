@@ -77,8 +77,8 @@ def _open_hdf5(path: Path, spatial: bool) -> Document:
 
 
 def _open_json(path: Path) -> Document:
-    from poseprior.io import json_text
     from poseprior.io.formats import coco, mmpose, superanimal
+    from poseprior.io.patching import json_text
 
     text = json_text.JsonText(path)
     if mmpose.matches(text):

@@ -19,7 +19,7 @@ from poseprior.io.document import (
     points,
     with_labels,
 )
-from poseprior.io.json_text import JsonText, boxes, integer
+from poseprior.io.patching.json_text import JsonText, boxes, integer
 from poseprior.poses import Poses
 
 

@@ -17,7 +17,7 @@ from poseprior.io.document import (
     three_dimensional,
 )
 from poseprior.io.indexing import with_tracks
-from poseprior.io.json_text import JsonText, boxes, integer
+from poseprior.io.patching.json_text import JsonText, boxes, integer
 from poseprior.poses import Poses
 
 

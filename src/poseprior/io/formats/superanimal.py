@@ -10,7 +10,7 @@ import numpy as np
 
 from poseprior.io.document import Document, FormatError, RefinedRows, check_size, points
 from poseprior.io.indexing import image_names, with_tracks
-from poseprior.io.json_text import JsonText, boxes
+from poseprior.io.patching.json_text import JsonText, boxes
 from poseprior.poses import Poses
 
 _SCHEMES = {39: "superanimal-quadruped"}  # no other SuperAnimal model has as many points

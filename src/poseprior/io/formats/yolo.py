@@ -20,7 +20,6 @@ from poseprior.arrays import BoolArray, FloatArray
 from poseprior.errors import PosepriorError
 from poseprior.filenames import counting_order, is_image, is_video
 from poseprior.files import written_whole
-from poseprior.io import receipts
 from poseprior.io.document import (
     Document,
     FormatError,
@@ -32,6 +31,7 @@ from poseprior.io.document import (
     with_labels,
 )
 from poseprior.io.indexing import with_tracks
+from poseprior.io.output import member_files, read_record, side_path
 from poseprior.poses import Poses
 
 FIRST = 5
@@ -84,7 +84,7 @@ class Yolo(Document):
 
     def __init__(self, path: Path, image_size: Size | None) -> None:
         self._path, self._image_size = path, image_size
-        self._paths = sorted(receipts.members(path), key=counting_order)
+        self._paths = sorted(member_files(path), key=counting_order)
         filled = (each for each in self._paths if each.stat().st_size)
         if not any(map(_holds_poses, islice(filled, _FILES_TO_RECOGNISE))):
             if path.is_file():
@@ -157,7 +157,7 @@ class Yolo(Document):
     @cached_property
     def _context(self) -> _Context:
         stems = list(dict.fromkeys(self._stems))
-        record = receipts.read_record(receipts.side_path(self._path)) or {}
+        record = read_record(side_path(self._path)) or {}
         with suppress(KeyError, TypeError):
             kept = _Context(**record["context"])
             if set(stems) <= set(kept.sizes):

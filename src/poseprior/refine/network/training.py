@@ -79,13 +79,13 @@ def train(
         bodies = tuple(_untrained(data, pairs=predictions is not None) for data in sets)
     networks = nn.ModuleList(body.network for body in bodies).to(device)
     optimiser = torch.optim.AdamW(networks.parameters(), _RATE, betas=(0.9, 0.98), fused=True)
-    options = asdict(options) | {"noise": options.noise_for(labels, predictions)}
+    record = asdict(options) | {"noise": options.noise_for(labels, predictions)}
     fingerprint = digest(
         array.round(3)
         for data in sets
         for array in (data.atoms, *vars(data.sampler.examples).values())
     )
-    checkpoint = Checkpoint(target, options | {"data": fingerprint}, networks, optimiser)
+    checkpoint = Checkpoint(target, record | {"data": fingerprint}, networks, optimiser)
     schedule = Schedule(options.steps, _WARM_UP, _DECAY, checkpoint_seconds=_CHECKPOINT_SECONDS)
     start = checkpoint.start(resume=resume, force=force)
     backpropagate = partial(_backpropagate, networks, sets, options.seed, device)
@@ -96,7 +96,7 @@ def train(
     hits = np.hstack(
         [_assess(*pair, options.self_supervised, rng) for pair in zip(bodies, sets, strict=True)]
     )
-    save_model(Model(skeleton.names, skeleton.scheme, bodies, options), target)
+    save_model(Model(skeleton.names, skeleton.scheme, bodies, record), target)
     checkpoint.discard()
     before, after = (None, None) if options.self_supervised else (100 * hits.mean(axis=1)).tolist()
     learnt = {column for body in bodies for column in body.columns}

@@ -12,7 +12,7 @@ import numpy as np
 from poseprior import progress
 from poseprior.errors import PosepriorError, cannot, needs_extra
 from poseprior.files import written_whole
-from poseprior.io import guard
+from poseprior.io.output import check_target, claimed, refuse_inputs
 from poseprior.wording import counted
 
 with needs_extra("video", "Drawing an overlay"):
@@ -64,12 +64,12 @@ def write_overlay(
     pictures, poses, target = Path(pictures), Path(poses), Path(target)
     earlier = None if before is None else Path(before)
     _check_kind(pictures, target)
-    guard.refuse_inputs(target, [pictures, poses, earlier])
+    refuse_inputs(target, [pictures, poses, earlier])
     compared = comparison.load(poses, earlier, scheme)
     shots = pair(pictures, compared, partial)
     painter = Painter(compared, trail if compared.video else 0)
     if target.suffix.lower() == ".mp4":
-        with guard.claimed(target, force=force):
+        with claimed(target, force=force):
             count = _write_video(shots, painter, target, fps)
     else:
         count = _write_images(shots, painter, target, force)
@@ -121,10 +121,10 @@ def _write_images(footage: Footage, painter: Painter, folder: Path, force: bool)
     """Write each image under its own name in ``folder``, and say how many there are."""
     targets = [folder / file for file in footage.files]
     for target in targets:
-        guard.check(target, force=force)
+        check_target(target, force=force)
     with closing(_painted(footage, painter)) as pictures:
         for target, picture in zip(targets, pictures, strict=True):
-            with guard.claimed(target, force=force), written_whole(target) as draft:
+            with claimed(target, force=force), written_whole(target) as draft:
                 Image.fromarray(picture).save(draft, quality=92, compress_level=1)
     return counted(len(targets), "image")
 

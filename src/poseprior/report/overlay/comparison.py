@@ -8,7 +8,8 @@ import numpy as np
 from poseprior import io
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError, concerning
-from poseprior.io import receipts, sidefile
+from poseprior.io import sidefile
+from poseprior.io.output import current_record
 from poseprior.poses import REPAIR_DISTANCE, Poses, Reason, Refinement
 from poseprior.report.style import MARKS, Mark
 from poseprior.report.survey import body_sizes, is_video, mark_indices, skeleton_of
@@ -42,7 +43,7 @@ class Comparison:
 
 def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
     """Read ``path``, and compare it with ``before`` or else with what its side file records."""
-    refinement = sidefile.read(path) if receipts.current_record(path) else None
+    refinement = sidefile.read(path) if current_record(path) else None
     after = io.load(path) if refinement is None else refinement.poses
     if not len(after):
         raise PosepriorError(f"{path}: expected poses to draw, found none")
