@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from poseprior import io
 from poseprior.errors import PosepriorError, concerning
 from poseprior.poses import HIT_DISTANCE, Poses, Refinement, body_size
 from poseprior.refine.settings import Settings
+from poseprior.result import Result as Result
+from poseprior.result import unchanged
 
 if TYPE_CHECKING:
     from poseprior.batch.run import Batch
@@ -26,27 +28,6 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 ImageSize = tuple[int, int] | None
-
-
-def _unchanged(poses: Poses) -> Poses:
-    return poses
-
-
-@dataclass(frozen=True, eq=False)
-class Result(Refinement):
-    """A ``Refinement`` that can give the refined poses back in the form in which they came."""
-
-    restore: Callable[[Poses], Any] = field(default=_unchanged, repr=False)
-
-    def like_input(self) -> Any:
-        """Return a new array, data frame or dataset like the input; ``Poses`` for a file."""
-        return self.restore(self.poses)
-
-    def summary(self) -> str:
-        """Say in plain words what changed, and how far the prior was trusted."""
-        from poseprior.refine.summary import Tally, verdict
-
-        return "\n".join([*Tally.of(self).sentences(), *map(verdict, self.checks), *self.notes])
 
 
 def load(path: PathLike, *, image_size: ImageSize = None) -> Poses:
@@ -331,7 +312,7 @@ def _adapted(
         if len(names) != item.xy.shape[1]:
             raise PosepriorError(f"expected {item.xy.shape[1]} names, found {len(names)}")
         item = replace(item, names=tuple(names))
-    return item, _unchanged
+    return item, unchanged
 
 
 def _skeleton(labels: Poses | None, scheme: str | None, prior: Prior | None) -> Skeleton:
