@@ -19,6 +19,7 @@ _REACH = 30  # frames kept on each side of a listed change
 _STRETCH = 120  # frames in each of the stretches that are kept from all along a video
 _RELABELLED = 20  # as many frames as DeepLabCut extracts from a video by default
 _CANDIDATES_EACH = 3
+_PLAUSIBLE = 0.2  # a pose that fits the prior better than this share of poses is no suspect
 _STEPS_EACH = 10
 _SAME_SCENE = 30  # frames, within which pictures look alike whatever the detector made of them
 
@@ -89,7 +90,7 @@ def first_in_turn(turns: FloatArray, count: int) -> IntArray:
 def frames_to_relabel(source: Source, count: int = _RELABELLED) -> list[int] | list[str]:
     """Return up to ``count`` frame numbers, or images' names for stills, the most useful first.
 
-    It lists at most a tenth of a file.
+    It lists at most a tenth of a file, and no pose that is plausible enough.
     """
     surveyed = survey(source)
     suspects = least_plausible(surveyed, count)
@@ -103,7 +104,9 @@ def least_plausible(surveyed: Survey, count: int = _RELABELLED) -> IntArray:
     Where the method gives no plausibility, or the same for several, larger repairs come first.
     """
     wanted = _CANDIDATES_EACH * _affordable(surveyed, count)
-    usable = ~surveyed.skipped & (surveyed.shown > 0)
+    unranked = np.isnan(surveyed.plausibility) & surveyed.repairs.any(axis=1)
+    usable = (surveyed.plausibility <= _PLAUSIBLE) | unranked
+    usable &= ~surveyed.skipped & (surveyed.shown > 0)
     if surveyed.video:
         usable &= surveyed.steps > 0  # DeepLabCut's extraction drops frame 0 from a list.
     rows = np.flatnonzero(usable)

@@ -4,11 +4,10 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from functools import cache
-from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +26,7 @@ from poseprior.report import style
 from poseprior.report.section import build_section, squeezed
 from poseprior.report.survey import Source, survey
 from poseprior.schemes import Skeleton
-from poseprior.wording import counted
+from poseprior.wording import counted, some
 
 _SOME_TRUST = 0.25
 
@@ -36,6 +35,8 @@ _METHODS = {
     "admm": "fitting a sparse combination of three-dimensional basis poses, solved by ADMM",
     "network": "a neural network that combines three-dimensional basis poses",
 }
+
+_REPAIR_WORDS = {Reason.SWAP: "limb swaps", Reason.OUTLIER: "outliers", Reason.FILLED: "gaps"}
 
 _MOST_LISTED = 2000  # files in the page's table
 _MOST_SECTIONS = 400
@@ -115,13 +116,10 @@ def _methods_paragraph(
     if kept := json.loads(settings.get("keep", "[]")):
         named.append(f"never changing {' or '.join(kept)}")
     repaired = int(tally.repairs.sum())
-    kinds = {
-        "limb swaps": Reason.SWAP,
-        "outliers": Reason.OUTLIER,
-        "gaps": Reason.FILLED,
-        "noise": Reason.NOISE,
-    }
-    counts = ", ".join(f"{word} {tally.repairs[reason]:,}" for word, reason in kinds.items())
+    counts = ", ".join(
+        f"{_REPAIR_WORDS.get(reason, mark.word)} {tally.repairs[reason]:,}"
+        for reason, mark in style.MARKS.items()
+    )
     paragraph = (
         f"Keypoint estimates ({counted(tally.poses, 'pose')} in {counted(files, 'file')}) were "
         f"refined with poseprior {__version__} ({', '.join(named) or 'default settings'}), by "
@@ -149,6 +147,7 @@ class Entry:
     name: str
     tally: Tally
     guesses: int
+    undecided: int
     fit: Grade
     findings: tuple[str, ...]
     notes: tuple[str, ...]
@@ -188,7 +187,7 @@ def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> 
             share = max(least, left / (len(refinements) - number))
             packed, relabel = build_section(str(name), source, surveyed, share, folder)
             left -= len(packed) + _BYTES_AROUND_A_SECTION
-            mapping = _name_mapping(skeleton, surveyed.refined_by_keypoint > 0)
+            mapping = _name_mapping(skeleton, surveyed.counts.estimated > 0)
             grades = map(_grade, header.checks)
             entries.append(
                 Entry(
@@ -196,6 +195,7 @@ def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> 
                     name=str(name),
                     tally=surveyed.tally,
                     guesses=int(surveyed.guesses.sum()),
+                    undecided=int(surveyed.counts.marked[:, -1].sum()),
                     fit=min(grades, key=list(Grade).index, default=Grade.UNCHECKED),
                     findings=tuple(map(verdict, header.checks)),
                     notes=header.notes,
@@ -236,6 +236,7 @@ def write_report(
     *,
     images: str | os.PathLike[str] | None = None,
     failures: Sequence[str] = (),
+    passed_over: Sequence[str] = (),
     force: bool = False,
 ) -> None:
     """Write one HTML page, of under 10 MB, that shows what refining did.
@@ -246,22 +247,21 @@ def write_report(
         target: The page.
         images: A folder with the stills' images, which the gallery draws over.
         failures: A line for each input of the batch that could not be refined.
+        passed_over: A line for each file in its folders that was no input.
         force: Replace a file that poseprior did not write.
     """
     if not refinements:
         raise PosepriorError(f"{target}: expected at least one refined file to report on")
     with claimed(Path(target), force=force):
-        page = _page(refinements, None if images is None else Path(images), failures)
+        folder = None if images is None else Path(images)
+        entries = _read(refinements, LARGEST_PAGE - _BYTES_OF_TEXT, folder)
+        page = _page(entries, {"failures": failures, "passed_over": passed_over})
         with written_whole(Path(target)) as draft:
             draft.write_bytes(page)
 
 
-def _page(refinements: Mapping[str, Source], images: Path | None, failures: Sequence[str]) -> bytes:
-    # Found without importing plotly, which is slow to import.
-    script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    plotly = squeezed(Path(str(script)).read_bytes(), effort=3)
-    entries = _read(refinements, LARGEST_PAGE - len(plotly) - _BYTES_OF_TEXT, images)
-    context = {**_context(entries), "plotly": plotly, "failures": failures}
+def _page(entries: list[Entry], left_out: Mapping[str, Sequence[str]]) -> bytes:
+    context = {**_context(entries), **left_out}
     template = _templates().get_template("page.html")
 
     def render(held: list[Entry]) -> bytes:
@@ -271,18 +271,32 @@ def _page(refinements: Mapping[str, Source], images: Path | None, failures: Sequ
     return render(_fitting(entries, LARGEST_PAGE - len(render([]))))
 
 
-def _context(entries: list[Entry]) -> dict[str, Any]:
-    tally = sum((entry.tally for entry in entries), Tally())
-    by_settings = defaultdict(list)
+def _shared(
+    entries: list[Entry], values_of: Callable[[Entry], Iterable[Hashable]]
+) -> list[tuple[Any, list[Entry]]]:
+    """Return each value with the files that have it, the commonest first."""
+    groups = defaultdict(list)
     for entry in entries:
-        by_settings[entry.settings, entry.notes].append(entry.tally)
+        for value in dict.fromkeys(values_of(entry)):
+            groups[value].append(entry)
+    return sorted(groups.items(), key=lambda item: -len(item[1]))
+
+
+def _total(entries: list[Entry]) -> Tally:
+    return sum((entry.tally for entry in entries), Tally())
+
+
+def _context(entries: list[Entry]) -> dict[str, Any]:
+    tally = _total(entries)
+    ways = _shared(entries, lambda entry: [(entry.settings, entry.notes)])
     methods = [
-        (_methods_paragraph(table, sum(tallies, Tally()), len(tallies), notes), table)
-        for (table, notes), tallies in list(by_settings.items())[:_MOST_VARIANTS]
+        (_methods_paragraph(table, _total(group), len(group), notes), table, group)
+        for (table, notes), group in ways[:_MOST_VARIANTS]
     ]
+    mappings = _shared(entries, lambda entry: [entry.mapping])
     fits = Counter(entry.fit for entry in entries)
     lists = {entry.name: entry.relabel for entry in sorted(entries, key=lambda e: e.number)}
-    marks = [{**asdict(mark), "count": int(tally.repairs[r])} for r, mark in style.MARKS.items()]
+    marked = [*(int(tally.repairs[r]) for r in style.MARKS), sum(e.undecided for e in entries)]
     return {
         "version": __version__,
         "count": len(entries),
@@ -290,16 +304,18 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
         "tally": tally,
         "guesses": sum(entry.guesses for entry in entries),
         "fits": [(fit, fits[fit]) for fit in Grade if fits[fit]],
-        "findings": list(Counter(s for e in entries for s in e.findings).items()),
-        "notes": Counter(s for e in entries for s in e.notes).most_common(_MOST_VARIANTS),
-        "mappings": Counter(entry.mapping for entry in entries).most_common(_MOST_VARIANTS),
+        "findings": _shared(entries, lambda entry: entry.findings),
+        "notes": _shared(entries, lambda entry: entry.notes)[:_MOST_VARIANTS],
+        "mappings": mappings[:_MOST_VARIANTS],
+        "mapping_count": len(mappings),
         "methods": methods,
-        "method_count": len(by_settings),
-        "table_reasons": (Reason.SWAP, Reason.OUTLIER, Reason.FILLED),
+        "method_count": len(ways),
+        "marked": list(zip(style.PAGE_MARKS, marked, strict=True)),
+        "table_marks": {r: mark for r, mark in style.MARKS.items() if r != Reason.NOISE},
         "repair_distance": f"{REPAIR_DISTANCE:.0%}",
         "hit_distance": f"{HIT_DISTANCE:.0%}",
         "style": {
-            "marks": marks,
+            "marks": list(map(asdict, style.PAGE_MARKS)),
             "before": style.BEFORE,
             "after": style.AFTER,
             "sides": style.SIDE_COLOURS,
@@ -319,6 +335,8 @@ def _templates() -> Environment:
     )
     assets = files("poseprior.report") / "assets"
     environment.globals.update(
-        asset=lambda name: (assets / name).read_text("utf-8"), counted=counted
+        asset=lambda name: (assets / name).read_text("utf-8"),
+        counted=counted,
+        named=lambda entries, most=3: some([entry.name for entry in entries], most),
     )
     return environment

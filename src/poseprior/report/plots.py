@@ -1,17 +1,26 @@
-"""Figures for papers: how accurate predictions are, and the atoms of a dictionary."""
+"""Figures: traces before and after, how accurate predictions are, and a dictionary's atoms."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from poseprior.arrays import FloatArray
+from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError, needs_extra
 from poseprior.files import written_whole
-from poseprior.poses import HIT_DISTANCE
-from poseprior.report.style import AFTER, BEFORE, SIDE_COLOURS, sides
+from poseprior.poses import HIT_DISTANCE, Refinement
+from poseprior.report.style import AFTER, BEFORE, PAGE_MARKS, SIDE_COLOURS, sides
+from poseprior.report.survey import (
+    animal_name,
+    frame_numbers,
+    is_video,
+    point_marks,
+    skeleton_of,
+)
 from poseprior.schemes.body import Body
+from poseprior.wording import some
 
 with needs_extra("plot", "Drawing a figure"):
     import matplotlib
@@ -21,6 +30,15 @@ with needs_extra("plot", "Drawing a figure"):
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # Names come from users' files, and may hold dollar signs.
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+_TRACED = 3  # keypoints, where the user names none
 _LOSS = "#e03131"
 _ATOMS_ACROSS = 8
 _TURN, _TILT = np.radians(30), np.radians(15)
@@ -42,19 +60,105 @@ def check_target(target: Path) -> None:
 def figure(target: Path, width: float, height: float, dpi: int = 150) -> Iterator[Figure]:
     """Yield a figure of this many inches, and save it when the block ends."""
     check_target(target)
-    style = {
-        "text.parse_math": False,  # Names come from users' files, and may hold dollar signs.
-        "text.usetex": False,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "font.size": 9,
-        "legend.frameon": False,
-    }
-    with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
+    with matplotlib.rc_context(_STYLE):
         drawn = Figure(figsize=(width, height), dpi=dpi, layout="constrained")
         yield drawn
         with written_whole(target) as draft:
             drawn.savefig(draft)
+
+
+def plot_traces(
+    refinement: Refinement,
+    keypoints: str | Sequence[str] | None = None,
+    animal: str | int | None = None,
+    frames: tuple[int, int] | None = None,
+) -> Figure:
+    """Draw keypoints' x and y before and after; for stills, how far they moved.
+
+    By default these are the keypoints with the most repairs, on the animal with the most.
+    """
+    from matplotlib import pyplot as plt  # so that notebooks and plt.show() find the figure
+
+    poses, marks = refinement.poses, point_marks(refinement)
+    names = skeleton_of(poses, refinement.settings).names
+    video = is_video(poses, refinement.settings)
+    steps = frame_numbers(poses) if video else np.arange(len(poses))
+    rows = np.argsort(steps, kind="stable")
+    if frames is not None:
+        rows = rows[(steps[rows] >= frames[0]) & (steps[rows] <= frames[1])]
+    if not len(rows):
+        where = f" in frames {frames[0]:,} to {frames[1]:,}" if frames else ""
+        raise PosepriorError(f"expected poses to draw, found none{where}")
+    rows, track = _of_animal(refinement, rows, animal) if video else (rows, 0)
+    if keypoints is None:
+        columns = np.argsort(-(marks[rows] >= 0).sum(axis=0), kind="stable")[:_TRACED].tolist()
+    else:
+        wanted = [keypoints] if isinstance(keypoints, str) else keypoints
+        columns = [_place(name, names, "keypoint") for name in wanted]
+
+    shown, marks, steps = refinement.take(rows), marks[rows], steps[rows]
+    with matplotlib.rc_context(_STYLE):
+        drawn = plt.figure(figsize=(11, 0.8 + 1.8 * len(columns)), layout="constrained")
+        grid = drawn.subplots(len(columns), 2 if video else 1, sharex=True, squeeze=False)
+        for panels, column in zip(grid, columns, strict=True):
+            if video:
+                for axis, axes in enumerate(panels):
+                    before, after = shown.original.xy[:, column, axis], shown.xy[:, column, axis]
+                    _plot_positions(axes, steps, before, after, joined=track >= 0)
+                    at = np.where(np.isnan(before), after, before)
+                    _plot_marks(axes, steps, at, marks[:, column])
+                    axes.set(ylabel=f"{'xy'[axis]} (px)", title=names[column])
+                panels[1].invert_yaxis()
+            else:
+                moved = np.nan_to_num(shown.moved[:, column])
+                panels[0].plot(steps, moved, ".", color=BEFORE, ms=3, label="not repaired")
+                _plot_marks(panels[0], steps, moved, marks[:, column])
+                panels[0].set(ylabel="Distance moved (px)", title=names[column])
+        for axes in grid[-1]:
+            axes.set_xlabel("Frame" if video else "Pose, in the file's order")
+        keys = {line.get_label(): line for axes in grid.flat for line in axes.lines}
+        drawn.legend(handles=list(keys.values()), loc="outside lower center", ncols=len(keys))
+        if video and poses.tracks is not None:
+            drawn.suptitle(animal_name(poses, track))
+    return drawn
+
+
+def _of_animal(
+    refinement: Refinement, rows: IntArray, animal: str | int | None
+) -> tuple[IntArray, int]:
+    """Return one animal's ``rows`` and its track: that named or numbered, or the most repaired."""
+    poses = refinement.poses
+    tracks = np.zeros(len(rows), int) if poses.tracks is None else poses.tracks[rows]
+    found, places = np.unique(tracks, return_inverse=True)
+    if animal is None:
+        place = int(np.bincount(places, refinement.repaired[rows].sum(axis=1)).argmax())
+    else:
+        name = animal if isinstance(animal, str) else animal_name(poses, animal)
+        place = _place(name, [animal_name(poses, track) for track in found], "animal")
+    return rows[places == place], int(found[place])
+
+
+def _place(name: str, names: Sequence[str], kind: str) -> int:
+    if name not in names:
+        raise PosepriorError(f"expected the {kind} to be one of {some(names, 40)}, found {name!r}")
+    return names.index(name)
+
+
+def _plot_positions(
+    axes: Axes, steps: IntArray, before: FloatArray, after: FloatArray, joined: bool
+) -> None:
+    """Draw lines that break where frames have no row. Without an identity, only dots."""
+    breaks = np.flatnonzero(np.diff(steps) > 1) + 1
+    x = np.insert(steps.astype(float), breaks, np.nan)
+    for label, values, colour in (("before", before, BEFORE), ("after", after, AFTER)):
+        y = np.insert(values, breaks, np.nan)
+        axes.plot(x, y, "-" if joined else ".", color=colour, lw=1, ms=2, label=label)
+
+
+def _plot_marks(axes: Axes, steps: IntArray, values: FloatArray, marks: IntArray) -> None:
+    for place in np.unique(marks[marks >= 0])[::-1]:  # The gravest is drawn last, on top.
+        mark, at = PAGE_MARKS[place], marks == place
+        axes.plot(steps[at], values[at], "o", color=mark.colour, ms=3, label=mark.word)
 
 
 def plot_evaluation(

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from poseprior.arrays import FloatArray, IntArray
 from poseprior.io import file_names
+from poseprior.poses import Poses
 from poseprior.refine.summary import verdict
+from poseprior.report.counts import CUTOFFS, SCALES, Counts, comparable_scores
 from poseprior.report.excerpt import (
     Excerpt,
     first_in_turn,
@@ -18,15 +21,20 @@ from poseprior.report.excerpt import (
     most_varied,
     ranks,
 )
-from poseprior.report.style import MARKS, all_bones, all_sides
+from poseprior.report.style import FAINT_SCORE, MARKS, all_bones, all_sides
 from poseprior.report.survey import (
+    MOST_ANIMALS,
     Source,
     Survey,
+    animal_name,
     body_sizes,
     largest_changes,
-    mark_indices,
-    repair_rates,
+    longest_undecided,
+    marked_along,
+    point_marks,
 )
+from poseprior.rowwise import Rows
+from poseprior.scores import CONFIDENT, full_score, sure_score
 from poseprior.wording import counted
 
 if TYPE_CHECKING:
@@ -34,6 +42,7 @@ if TYPE_CHECKING:
 
 _BYTES_A_POINT = 7.5  # a hopeful guess at packed text; too many poses are then cut down
 _BYTES_A_POSE = 8
+_BYTES_AN_ANIMAL = 6000  # of room, for an animal to get counts of its own, which take about half
 _MOST_POSES = 120_000  # beyond which a browser is slow to open the file
 _EVENTS_A_REASON = 12
 _TYPICAL = 24
@@ -51,7 +60,8 @@ def build_section(
     each_pose = _BYTES_A_POINT * len(survey.skeleton.names) + _BYTES_A_POSE
     count = min(int(room / each_pose), _MOST_POSES)
     steps = count * len(survey.distinct_steps) // len(survey.steps)
-    events = largest_changes(survey, int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON)))
+    each = int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON))
+    events = largest_changes(survey, each) + longest_undecided(survey, each)
     changes, typical = [event["row"] for event in events], _typical(survey)
     suspects = least_plausible(survey)
     hoped = first_in_turn(ranks(survey, changes, typical), count)
@@ -70,7 +80,12 @@ def build_section(
 
         names, order = file_names(survey.header.poses), np.argsort(turns, kind="stable")
         pictures, problems = thumbnails(images, names, excerpt, order, _PICTURES_SHARE * room)
-    whole_file = _whole_file(name, survey, bins=300 if steps > 300 else 100)
+    scale, scores = _score_scale(excerpt.refinement.original)
+    whole_file = {
+        **_whole_file(name, survey),
+        **_counts(survey, scale, bins=300 if steps > 300 else 100, room=room),
+        "scores": scores,
+    }
 
     while len(positions := first_in_turn(turns, count)):
         kept = excerpt.take(positions)
@@ -84,9 +99,13 @@ def build_section(
             "pictures": {row: picture for row, picture in pictures.items() if row in held},
             "labels": None if numbered else kept.labels.tolist(),
             "skipped": np.flatnonzero(survey.skipped[kept.rows]).tolist(),
+            "trackNames": {
+                track: animal_name(kept.refinement.poses, track)
+                for track in np.unique(_tracks(kept)).tolist()
+            },
             "caveats": [*_shortened(survey, kept), *problems],
         }
-        packed = _pack(facts, kept, survey)
+        packed = _pack(facts, kept, survey, CUTOFFS[scale])
         if len(packed) <= room:
             return packed, to_relabel
         count = int(0.95 * len(positions) * room / len(packed))
@@ -100,29 +119,74 @@ def _typical(survey: Survey) -> list[int]:
     return list(rows[positions].tolist())
 
 
-def _whole_file(name: str, survey: Survey, bins: int) -> dict[str, Any]:
+def _tracks(excerpt: Excerpt) -> IntArray:
+    tracks = excerpt.refinement.poses.tracks
+    return np.zeros(len(excerpt.rows), int) if tracks is None else tracks
+
+
+def _score_scale(poses: Poses) -> tuple[int, dict[str, Any] | None]:
+    """Return which of ``SCALES`` the scores are on, and the cutoffs to offer if there are scores."""
+    if not sure_score(poses.xy, poses.scores):
+        return 0, None
+    full = full_score(poses.xy, poses.scores)
+    scale = int(np.searchsorted(SCALES[:-1], 0.999 * full))
+    cutoffs = CUTOFFS[scale]
+
+    def place(share: float) -> int:
+        """Return the place of the round cutoff that is nearest to this share of the full score."""
+        return int(np.abs(cutoffs - float(f"{share * full:.1g}")).argmin())
+
+    offer = {"cutoffs": cutoffs.tolist(), "usual": place(CONFIDENT), "faint": place(FAINT_SCORE)}
+    return scale, offer
+
+
+def _counts(survey: Survey, scale: int, bins: int, room: float) -> dict[str, Any]:
     """Return the facts that count every pose, however few of them the page holds."""
+    first, last = survey.distinct_steps[[0, -1]].tolist()
+    width = (last - first) // bins + 1
+
+    def plain(name: str, counts: Counts, rows: Rows) -> dict[str, Any]:
+        return {
+            "name": name,
+            "poses": counts.poses,
+            "shown": counts.shown.tolist(),
+            "marked": counts.marked.tolist(),
+            "along": marked_along(survey, rows, width),
+            "passing": counts.passing[scale].tolist(),
+            "rising": counts.rising[scale].tolist(),
+            "falling": counts.falling[scale].tolist(),
+        }
+
+    several = len(survey.animals) > 1
+    tracks = [track for track in survey.animals if several and track < MOST_ANIMALS]
+    poses = survey.header.poses
+    return {
+        "timeline": {"first": first, "last": last, "width": width},
+        "counts": plain("all animals" if several else "", survey.counts, slice(None)),
+        "animals": {
+            track: plain(animal_name(poses, track), survey.animals[track], survey.tracks == track)
+            for track in tracks[: int(room / _BYTES_AN_ANIMAL)]
+        },
+    }
+
+
+def _whole_file(name: str, survey: Survey) -> dict[str, Any]:
+    """Return what the file is, and what its keypoints are."""
     header, poses, bodies = survey.header, survey.header.poses, survey.skeleton.bodies
     side = all_sides(survey.skeleton)
-    rates = 100 * survey.repairs_by_keypoint.T / np.maximum(survey.shown_by_keypoint, 1)
     unnamed = "frame" if survey.video or poses.frames is not None else "pose"
-    drawn = [
-        {"name": body.name, "columns": body.columns.tolist(), "known": int(body.known.sum())}
-        for body in bodies
-    ]
+    drawn = [{"name": body.name, "columns": body.columns.tolist()} for body in bodies]
     return {
         "name": name,
         "video": survey.video,
         "labelWord": unnamed if poses.images is None else "image",
         "summary": [*survey.tally.sentences(), *map(verdict, header.checks), *header.notes],
         "names": survey.skeleton.names,
-        "trackNames": poses.track_names,
-        "bodies": drawn or [{"name": "", "columns": list(range(len(side))), "known": 0}],
+        "bodies": drawn or [{"name": "", "columns": list(range(len(side)))}],
         "bones": all_bones(survey.skeleton).tolist(),
         "sides": side.tolist(),
         "stepCount": len(survey.distinct_steps),
-        "timeline": repair_rates(survey, bins),
-        "ratesByKeypoint": rates.round(2).tolist(),
+        "rejected": survey.tally.rejected,
     }
 
 
@@ -147,7 +211,7 @@ def squeezed(content: bytes, effort: int = 4) -> str:
     return base64.b64encode(gzip.compress(content, effort, mtime=0)).decode("ascii")
 
 
-def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey) -> str:
+def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey, cutoffs: FloatArray) -> str:
     """Return a line of JSON followed by the channels of every point, squeezed."""
     refined, original = excerpt.refinement, excerpt.refinement.original
     sizes = np.fmin.reduce(body_sizes(refined.xy, survey.skeleton), axis=1)
@@ -157,7 +221,11 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey) -> str:
     spread = np.sqrt(np.maximum(refined.covariance[..., ::2], 0))
     product = np.maximum(spread[..., 0] * spread[..., 1], 1e-12)
     shift = original.xy - refined.xy
-    scores = np.full(refined.depth.shape, np.nan) if original.scores is None else original.scores
+    # A score is held as the number of cutoffs that it passes.
+    passed, now_passed = (
+        np.searchsorted(cutoffs.astype(np.float32), comparable_scores(poses), "right")
+        for poses in (original, refined.poses)
+    )
     channels = {
         "x": refined.xy[..., 0] / unit,
         "y": refined.xy[..., 1] / unit,
@@ -167,9 +235,10 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey) -> str:
         "spreadX": spread[..., 0] / unit,
         "spreadY": spread[..., 1] / unit,
         "correlation": 10 * np.clip(refined.covariance[..., 1] / product, -1, 1),
-        "score": 20 * scores,
+        "passed": passed,
+        "gained": now_passed - passed,
         "confidence": np.where(refined.repaired, 100 * refined.confidence, np.nan),
-        "mark": np.where(refined.repaired, mark_indices(refined.reasons), -1),
+        "mark": point_marks(refined),
     }
     percents = np.rint(np.nan_to_num(100 * refined.plausibility, nan=-1))
     heading = {
@@ -178,7 +247,7 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey) -> str:
         "powers": powers.astype(int).tolist(),
         "rows": _differences(excerpt.rows),
         "steps": _differences(survey.steps[excerpt.rows]),
-        "tracks": [0] * len(sizes) if original.tracks is None else original.tracks.tolist(),
+        "tracks": _tracks(excerpt).tolist(),
         "plausibility": percents.astype(int).tolist(),
     }
     line = json.dumps(heading, separators=(",", ":"), allow_nan=False).encode("ascii")

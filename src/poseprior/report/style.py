@@ -1,12 +1,15 @@
 """The colours and words that the page, the overlay and the plots share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
 from poseprior.arrays import IntArray
 from poseprior.poses import Reason
 from poseprior.schemes.body import Body, Skeleton
+from poseprior.schemes.naming import read_names
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,34 @@ class Mark:
     meaning: str
 
 
-MARKS = {
-    Reason.SWAP: Mark("swap", "#a14fd6", "it was on the wrong leg or side, and was put back"),
-    Reason.OUTLIER: Mark("outlier", "#e03131", "it was far from where the body allows"),
-    Reason.FILLED: Mark("filled", "#0ca678", "it was missing, and was inferred from the rest"),
-    Reason.NOISE: Mark("noise", "#e69500", "it was roughly right, and was adjusted"),
+_DESCRIBED = {
+    "SWAP": Mark("swap", "#a14fd6", "it was on the wrong leg or side, and was put back"),
+    "OUTLIER": Mark("outlier", "#e03131", "it was far from where the body allows"),
+    "FILLED": Mark("filled", "#0ca678", "it was missing, and was inferred from the rest"),
+    "NOISE": Mark("noise", "#e69500", "it was roughly right, and was adjusted"),
 }
+_SPARE_COLOURS = ("#e64fa8", "#8c5a2b", "#7a9a01", "#0b7285")
+
+
+def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
+    """Return a mark for each reason for a repair, the gravest first: it is drawn on top.
+
+    A reason that is not described above goes by its name, in a spare colour.
+    """
+    by_name = {reason.name: reason for reason in reasons if reason != Reason.KEPT}
+    others = [name for name in by_name if name not in _DESCRIBED]
+    marks = {
+        by_name[name]: Mark(name.lower().replace("_", " "), colour, "it was corrected")
+        for name, colour in zip(others, cycle(_SPARE_COLOURS))
+    }
+    return marks | {by_name[name]: mark for name, mark in _DESCRIBED.items()}
+
+
+MARKS = marks_for(Reason)
+
+UNDECIDED = Mark("undecided", "#1f2830", "it was doubted, but stays where the detector put it")
+
+PAGE_MARKS = (*MARKS.values(), UNDECIDED)
 
 BEFORE = "#8d96a0"
 AFTER = "#17609c"
@@ -36,10 +61,16 @@ FAINT_SCORE = 0.3
 
 
 def sides(body: Body) -> IntArray:
-    """Return (points,) each point's index in ``SIDE_COLOURS``."""
-    paired = body.known & (body.mirror != np.arange(len(body.mirror)))
-    left, right = body.weight_on("left"), body.weight_on("right")
-    return np.where(paired, np.where(left > right, 1, 2), 0)
+    """Return (points,) each point's index in ``SIDE_COLOURS``.
+
+    Anatomy says which of a pair is on the left; failing that its name, and then its coming first.
+    """
+    points = np.arange(len(body.mirror))
+    anatomy = body.weight_on("left") - body.weight_on("right")
+    named = np.array([(m.side == "left") - (m.side == "right") for m in read_names(body.names)])
+    clues = [clue - clue[body.mirror] for clue in (anatomy, named, -points)]
+    leftness = np.select([clue != 0 for clue in clues], clues)
+    return np.select([leftness > 0, leftness < 0], [1, 2])
 
 
 def all_sides(skeleton: Skeleton) -> IntArray:

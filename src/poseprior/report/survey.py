@@ -1,11 +1,13 @@
-"""One pass over a refinement of any length: when it was repaired, and its largest changes."""
+"""One pass over a refinement of any length: its repairs, its largest changes and its doubts."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from poseprior import schemes
 from poseprior.arrays import BoolArray, FloatArray, IntArray
@@ -14,7 +16,9 @@ from poseprior.refine.refiner import REFINERS
 from poseprior.refine.rows import numbered
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import Tally
+from poseprior.report.counts import Counts
 from poseprior.report.style import FAINT_SCORE, MARKS
+from poseprior.rowwise import Rows
 from poseprior.schemes.body import Skeleton
 
 Source = Refinement | Callable[[], Iterable[Refinement]]
@@ -24,6 +28,9 @@ Resolver = Callable[[tuple[str, ...] | None, int, str | None, str | None], Skele
 
 EVENT_GAP = 15
 """Frames between two listed changes, so that one bad moment does not fill the list."""
+
+MOST_ANIMALS = 24
+"""Tracks that are counted one by one. A tracker's fragments can run to thousands."""
 
 _EACH_KEYPOINT = 3
 
@@ -39,6 +46,29 @@ def skeleton_of(
     """Return the anatomy that the keypoints were given when they were refined."""
     scheme = settings.get("scheme")
     return resolve(poses.names, poses.xy.shape[1], scheme, poses.scheme)
+
+
+def animal_name(poses: Poses, track: int) -> str:
+    """Return what to call the animal on this track."""
+    if track < 0:
+        return "animal without identity"
+    return poses.track_names[track] if track < len(poses.track_names) else f"animal {track + 1}"
+
+
+def undecided(refinement: Refinement) -> BoolArray:
+    """Return (rows, keypoints) which points were doubted but not moved: rejected, or flagged."""
+    doubted = refinement.repaired | (refinement.reasons > Reason.NOISE)
+    before, after = refinement.original.xy[doubted], refinement.xy[doubted]
+    doubted[doubted.copy()] = ((before == after) | np.isnan(after)).all(axis=1)
+    return np.asarray(doubted)
+
+
+def point_marks(refinement: Refinement) -> IntArray:
+    """Return (rows, keypoints) each point's place in ``PAGE_MARKS``; -1 if it has no mark."""
+    marks = np.full(refinement.repaired.shape, -1, np.int8)
+    marks[refinement.repaired] = mark_indices(refinement.reasons[refinement.repaired])
+    marks[undecided(refinement)] = len(MARKS)
+    return marks
 
 
 def body_sizes(xy: FloatArray, skeleton: Skeleton) -> FloatArray:
@@ -59,16 +89,16 @@ class Survey:
         tally: What changed, in all.
         video: Whether the poses are consecutive frames.
         steps: (rows,) the frame number in a video; the row number among stills.
+        tracks: (rows,) the animal in a video; 0 among stills.
         shown: (rows,) how many points each refined pose has.
         repairs: (rows, reasons) how many were repaired.
+        undecided: (rows, bytes) which were doubted but not moved, a bit for each keypoint.
         guesses: (rows,) how many repairs have a confidence under ``FAINT_SCORE``.
         largest: (rows, reasons) the longest move, as a share of body size; 0 for a fill.
         keypoints: (rows, reasons) which point made it.
         plausibility: (rows,) of the input pose; NaN if the method gives none.
         skipped: (rows,) poses that were passed through or locked.
-        shown_by_keypoint: (keypoints,) in how many refined poses each point is.
-        refined_by_keypoint: (keypoints,) in how many the method estimated it.
-        repairs_by_keypoint: (keypoints, reasons) in how many it was repaired.
+        animals: Each track's counts. Those from ``MOST_ANIMALS`` on share that number.
     """
 
     header: Refinement
@@ -76,16 +106,21 @@ class Survey:
     tally: Tally
     video: bool
     steps: IntArray
+    tracks: IntArray
     shown: IntArray
     repairs: IntArray
+    undecided: NDArray[np.uint8]
     guesses: IntArray
     largest: FloatArray
     keypoints: IntArray
     plausibility: FloatArray
     skipped: BoolArray
-    shown_by_keypoint: IntArray
-    refined_by_keypoint: IntArray
-    repairs_by_keypoint: IntArray
+    animals: dict[int, Counts]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The counts of all animals together."""
+        return reduce(add, self.animals.values())
 
     @cached_property
     def distinct_steps(self) -> IntArray:
@@ -95,27 +130,35 @@ class Survey:
 
 def survey(source: Source, resolve: Resolver = schemes.resolve) -> Survey:
     """Read ``source`` once. A batch passes a ``resolve`` that remembers its answers."""
-    by_row, by_keypoint = [], []
+    by_row, animals = [], dict[int, Counts]()
     header, tally = None, Tally()
     for piece in pieces(source):
         if header is None:
             header = piece.take(np.arange(0))
             skeleton = skeleton_of(piece.poses, piece.settings, resolve)
-        rows, keypoints = _measure(piece, skeleton)
-        by_row.append(rows)
-        by_keypoint.append(keypoints)
+            video = is_video(piece.poses, piece.settings)
+        marks = point_marks(piece)
+        tracks = piece.poses.tracks if video else None
+        tracks = np.zeros(len(marks), np.int32) if tracks is None else tracks.astype(np.int32)
+        by_row.append({"tracks": tracks, **_measure(piece, marks, skeleton)})
+        for track, counts in _by_animal(piece, marks, np.minimum(tracks, MOST_ANIMALS)).items():
+            animals[track] = animals[track] + counts if track in animals else counts
         tally += Tally.of(piece)
     if header is None:
         raise ValueError("expected at least one piece of a refinement, found none")
     joined = {name: np.concatenate([rows[name] for rows in by_row]) for name in by_row[0]}
-    totals: dict[str, Any] = {
-        name: sum(part[name] for part in by_keypoint) for name in by_keypoint[0]
-    }
-    video, count = is_video(header.poses, header.settings), len(joined["shown"])
+    count = len(joined["shown"])
     index: dict[str, Any] = {name: joined.pop(name, None) for name in ("frames", "images")}
     steps = frame_numbers(Poses(np.empty((count, 0, 2)), **index)) if video else np.arange(count)
     joined["largest"] = _shares(joined["largest"], joined.pop("sizes"), video)
-    return Survey(header, skeleton, tally, video, steps, **joined, **totals)
+    animals = dict(sorted(animals.items())) or {0: Counts.of(header, marks)}
+    return Survey(header, skeleton, tally, video, steps, **joined, animals=animals)
+
+
+def _by_animal(piece: Refinement, marks: IntArray, tracks: IntArray) -> dict[int, Counts]:
+    found = np.unique(tracks).tolist()
+    rows = {track: tracks == track if found[1:] else slice(None) for track in found}
+    return {track: Counts.of(piece.take(own), marks[own]) for track, own in rows.items()}
 
 
 def _shares(moves: FloatArray, sizes: FloatArray, video: bool) -> FloatArray:
@@ -140,40 +183,34 @@ def frame_numbers(poses: Poses) -> IntArray:
     return np.asarray(numbered(poses, Settings(video=True)).frames, np.int64)
 
 
-def _measure(piece: Refinement, skeleton: Skeleton) -> tuple[dict[str, Any], dict[str, Any]]:
-    poses = piece.poses
-    present = poses.present
-    rows, keypoints = np.nonzero(piece.repaired)
-    kinds = mark_indices(piece.reasons[rows, keypoints])
+def _measure(piece: Refinement, marks: IntArray, skeleton: Skeleton) -> dict[str, Any]:
+    poses, doubted = piece.poses, marks == len(MARKS)
+    repaired = piece.repaired & ~doubted
+    rows, keypoints = np.nonzero(repaired)
+    kinds = marks[rows, keypoints]
     shift = poses.xy[rows, keypoints] - piece.original.xy[rows, keypoints]
     moves = np.nan_to_num(np.hypot(shift[:, 0], shift[:, 1])).astype(np.float32)
 
     repairs = np.zeros((len(poses), len(MARKS)), np.int32)
     largest = np.zeros(repairs.shape, np.float32)
     movers = np.zeros(repairs.shape, np.int32)
-    by_keypoint = np.zeros((present.shape[1], len(MARKS)), np.int64)
     np.add.at(repairs, (rows, kinds), np.int32(1))
-    np.add.at(by_keypoint, (keypoints, kinds), 1)
     np.maximum.at(largest, (rows, kinds), moves)
     longest = moves == largest[rows, kinds]
     movers[rows[longest], kinds[longest]] = keypoints[longest]
 
     index = {"frames": poses.frames, "images": poses.images}
-    by_row = {
+    return {
         **{name: values for name, values in index.items() if values is not None},
-        "shown": present.sum(axis=1, dtype=np.int32),
+        "shown": poses.present.sum(axis=1, dtype=np.int32),
         "repairs": repairs,
+        "undecided": np.packbits(doubted, axis=1),
         "largest": largest,
         "sizes": np.take_along_axis(body_sizes(poses.xy, skeleton), movers, axis=1),
-        "guesses": (piece.repaired & (piece.confidence < FAINT_SCORE)).sum(axis=1, dtype=np.int32),
+        "guesses": (repaired & (piece.confidence < FAINT_SCORE)).sum(axis=1, dtype=np.int32),
         "keypoints": movers,
         "plausibility": piece.plausibility.astype(np.float32),
         "skipped": piece.skipped if poses.locked is None else piece.skipped | poses.locked,
-    }
-    return by_row, {
-        "shown_by_keypoint": present.sum(axis=0),
-        "refined_by_keypoint": np.isfinite(piece.confidence).sum(axis=0),
-        "repairs_by_keypoint": by_keypoint,
     }
 
 
@@ -209,6 +246,33 @@ def largest_changes(survey: Survey, each: int) -> list[dict[str, Any]]:
     return sorted(events, key=lambda event: (-event["size"], -event["count"]))
 
 
+def longest_undecided(survey: Survey, count: int) -> list[dict[str, Any]]:
+    """Return up to ``count`` runs of frames in which a point was left undecided, longest first.
+
+    Each is an event like those of ``largest_changes``, at the start of its run.
+    """
+    doubted = np.flatnonzero(survey.undecided.any(axis=1))
+    doubted = doubted[np.lexsort((survey.steps[doubted], survey.tracks[doubted]))]
+    keypoints, places = np.nonzero(np.unpackbits(survey.undecided[doubted], axis=1).T)
+    rows = doubted[places]
+    goes_on = (np.diff(keypoints) == 0) & (np.diff(survey.tracks[rows]) == 0)
+    goes_on &= (np.diff(survey.steps[rows]) <= 1) & survey.video
+    bounds = np.flatnonzero(np.r_[True, ~goes_on, True][: len(rows) + 1])
+    starts, ends = rows[bounds[:-1]], rows[bounds[1:] - 1]
+    lengths, keypoints = survey.steps[ends] - survey.steps[starts] + 1, keypoints[bounds[:-1]]
+    order = np.argsort(-lengths, kind="stable")
+    return [
+        {
+            "row": int(starts[run]),
+            "step": int(survey.steps[starts[run]]),
+            "reason": len(MARKS),
+            "keypoint": int(keypoints[run]),
+            "length": int(lengths[run]),
+        }
+        for run in _varied(order, keypoints[order])[:count]
+    ]
+
+
 def _once_a_fault(rows: IntArray, steps: IntArray, keypoints: IntArray) -> IntArray:
     """Keep the first of ``rows`` from each run of frames in which one keypoint is at fault."""
     order = np.lexsort((steps, keypoints))
@@ -239,11 +303,14 @@ def spaced(rows: IntArray, steps: IntArray, gap: int, count: int) -> IntArray:
     return np.array(chosen, np.int64)
 
 
-def repair_rates(survey: Survey, most_bins: int) -> dict[str, object]:
-    """Return the percentage of points repaired, for each reason, in equal runs of steps."""
-    first, last = (int(survey.distinct_steps[end]) for end in (0, -1))
-    width = (last - first) // most_bins + 1
-    bins = (survey.steps - first) // width
-    shown = np.maximum(np.bincount(bins, survey.shown), 1)
-    rates = [np.round(100 * np.bincount(bins, counts) / shown, 2) for counts in survey.repairs.T]
-    return {"first": first, "last": last, "width": width, "rates": [r.tolist() for r in rates]}
+def marked_along(survey: Survey, rows: Rows, width: int) -> list[list[float]]:
+    """Return (marks, bins) the percentage of these rows' points with each of ``PAGE_MARKS``.
+
+    A bin is ``width`` steps, counted from the file's first.
+    """
+    first, last = survey.distinct_steps[[0, -1]]
+    bins, length = (survey.steps[rows] - first) // width, (last - first) // width + 1
+    doubted = np.unpackbits(survey.undecided[rows], axis=1).sum(axis=1)
+    shown = np.maximum(np.bincount(bins, survey.shown[rows], length), 1)
+    marked = [np.bincount(bins, counts, length) for counts in (*survey.repairs[rows].T, doubted)]
+    return list(np.minimum(100 * np.array(marked) / shown, 100).round(2).tolist())

@@ -18,6 +18,10 @@ from poseprior.wording import counted
 _MOST = 160
 _SIDE = 440  # pixels along a thumbnail's longer side, at most
 _MARGIN = 0.3  # of body size, around the pose
+_NO_ROOM = (
+    f"to stay small, a page holds at most {_MOST} of a file's images, the most changed first. "
+    "poseprior overlay draws them all"
+)
 
 
 def thumbnails(
@@ -29,10 +33,9 @@ def thumbnails(
     """
     pictures: dict[int, dict[str, Any]] = {}
     problems: Counter[str] = Counter()
+    order = order[excerpt.refinement.poses.present.any(axis=1)[order]]
     for position in order[:_MOST]:
         label, xy = str(excerpt.labels[position]), excerpt.refinement.xy[position]
-        if np.isnan(xy).all():
-            continue
         picture = _picture(folder, names.get(label, label), xy)
         if isinstance(picture, str):
             problems[picture] += 1
@@ -40,6 +43,8 @@ def thumbnails(
             pictures[int(excerpt.rows[position])] = picture
         else:
             break
+    if left := len(order) - len(pictures) - problems.total():
+        problems[_NO_ROOM] = left
     return pictures, [
         f"No picture is shown for {counted(count, 'pose')}: {problem}."
         for problem, count in problems.items()

@@ -55,11 +55,11 @@ function showControls(recording, cursor) {
 
 function showSubjects(recording, cursor) {
   const [animal, body] = [byId("animal"), byId("body")];
-  animal.replaceChildren(...recording.heldTracks.map((t) => option(recording.trackName(t), t)));
+  animal.replaceChildren(...recording.heldTracks.map((t) => option(recording.trackNames[t], t)));
   body.replaceChildren(...recording.bodies.map(({ name }, place) => option(name, place)));
   animal.parentElement.hidden = !recording.video || animal.length < 2;
   body.parentElement.hidden = body.length < 2;
-  animal.onchange = () => cursor.toTrack(Number(animal.value));
+  animal.onchange = () => cursor.toAnimal(Number(animal.value));
   body.onchange = () => cursor.toKeypoint(recording.bodies[body.value].columns[0]);
   cursor.listen(() => {
     animal.value = cursor.track;

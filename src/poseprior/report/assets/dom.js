@@ -14,6 +14,25 @@ function badge(mark) {
   return element;
 }
 
+function numberCell(text, kind = "") {
+  return make("td", { className: `number ${kind}` }, text);
+}
+
+function fillAll(selector, text) {
+  for (const element of document.querySelectorAll(selector)) element.textContent = text;
+}
+
+// Clears the canvas, and returns a pen that counts in CSS pixels.
+function penFor(canvas) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.lineCap = "round";
+  pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+  return pen;
+}
+
 function option(text, value) {
   return make("option", { value }, text);
 }
@@ -41,12 +60,22 @@ function offerDownload(button, name, text) {
 }
 
 function offerCopy(button, source) {
-  button.onclick = () => {
+  const words = button.textContent;
+  button.ariaLive = "polite";
+  button.onclick = async () => {
     getSelection().selectAllChildren(source);
-    // Where the clipboard is refused, the text stays selected for the reader to copy.
-    navigator.clipboard?.writeText(source.textContent).catch(() => {});
+    try {
+      await navigator.clipboard.writeText(source.textContent);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Selected: press Ctrl+C or \u2318C";
+    }
+    setTimeout(() => (button.textContent = words), 3000);
   };
 }
 
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (share) => `${Math.round(100 * share)}%`;
+const grouped = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));

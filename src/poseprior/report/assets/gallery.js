@@ -14,7 +14,7 @@ function showCards(container, cards, recording, cursor) {
     const pose = recording.poseOfRow(row);
     const onclick = () => {
       cursor.toPose(pose, keypoint);
-      byId("player").scrollIntoView();
+      revealPlayer();
     };
     const canvas = make("canvas");
     const words = [make("b", {}, recording.title(pose)), make("span", {}, ...caption)];

@@ -6,12 +6,22 @@ function showPlayer(recording, cursor) {
   const scene = sceneBox(recording);
   const draw = () => {
     const follows = cursor.pose !== undefined && !byId("whole-scene").checked;
-    const box = (follows && followingBox(recording, cursor)) || scene;
+    const here = recording.posesAt(cursor.step).flatMap((pose) => poseCorners(recording, pose));
+    const box =
+      (follows && followingBox(recording, cursor)) || boxAround([...cornersOf(scene), ...here]);
     for (const when of ["before", "after"]) drawView(when, box, recording, cursor);
     listRepairs(recording, cursor);
   };
+  byId("whole-scene").checked = false;
+  byId("faint-key").hidden = !recording.scores;
+  byId("faint-score").textContent = recording.scores?.cutoffs[recording.scores.faint];
   byId("whole-scene").onchange = byId("show-uncertainty").onchange = () => cursor.tell();
   cursor.listen(draw);
+}
+
+// Scrolls the pictures and their controls into view, unless they are there already.
+function revealPlayer() {
+  for (const id of ["repairs-here", "before"]) byId(id).scrollIntoView({ block: "nearest" });
 }
 
 function drawView(when, box, recording, cursor) {
@@ -20,13 +30,14 @@ function drawView(when, box, recording, cursor) {
   const picture = recording.pictures[recording.rows[cursor.pose]];
   if (picture) stage.picture(picture);
   else stage.grid();
+  if (!picture && Object.keys(recording.pictures).length) stage.text("No picture: see above", 8, 16);
   const poses = recording.posesAt(cursor.step).map((pose) => [pose, recording.points(pose)]);
   for (const [pose, points] of poses) {
     if (when === "after" && byId("show-uncertainty").checked) stage.uncertainty(points);
     stage.skeleton(recording, points, when, { width: pose === cursor.pose ? 2.2 : 1.2 });
     if (when === "before") stage.faults(points);
     else stage.repairs(points);
-    if (poses.length > 1) nameAnimal(stage, recording.trackName(recording.tracks[pose]), points);
+    if (poses.length > 1) nameAnimal(stage, recording.trackNames[recording.tracks[pose]], points);
   }
   for (const [pose, points] of poses) {
     if (pose === cursor.pose)
@@ -66,6 +77,11 @@ function poseBox(recording, pose, body) {
   return boxAround(telling(recording.points(pose), body).map((point) => point.after));
 }
 
+function poseCorners(recording, pose) {
+  const boxes = recording.bodies.map((body) => poseBox(recording, pose, body));
+  return boxes.filter(Boolean).flatMap(cornersOf);
+}
+
 function followingBox(recording, { pose, step, track, body, keypoint, onChange }) {
   if (!recording.video) return boxOfChanges(recording.points(pose), [body]);
   const own = poseBox(recording, pose, body);
@@ -79,19 +95,28 @@ function followingBox(recording, { pose, step, track, body, keypoint, onChange }
   const mean = (part) =>
     [0, 1].map((a) => boxes.reduce((sum, b) => sum + b[part][a], 0) / boxes.length);
   const steady = { centre: mean("centre"), size: mean("size") };
-  if (!onChange) return steady;
+  // A quick animal runs ahead of the average, and must still be whole.
+  const held = [...cornersOf(steady), ...cornersOf(own)];
   const { before, after } = recording.point(pose, keypoint);
-  return boxAround([...cornersOf(steady), ...cornersOf(own), before, after]);
+  return boxAround(onChange ? [...held, before, after] : held);
 }
 
 function sceneBox(recording) {
   const corners = [];
   const stride = Math.ceil(recording.rows.length / 1000);
   for (let pose = 0; pose < recording.rows.length; pose += stride) {
-    const boxes = recording.bodies.map((body) => poseBox(recording, pose, body));
-    corners.push(...boxes.filter(Boolean).flatMap(cornersOf));
+    corners.push(...poseCorners(recording, pose));
   }
   return boxAround(corners) ?? { centre: [50, 50], size: [100, 100] };
+}
+
+function describeRepair({ mark, moved, confidence }) {
+  if (mark === STYLE.marks.at(-1)) return "doubted, but not moved";
+  const details = [
+    moved > 0 && `moved ${moved.toFixed(moved < 10 ? 1 : 0)} px`,
+    confidence >= 0 && `${percent(Math.min(confidence, 0.99))} sure`,
+  ];
+  return details.filter(Boolean).join(", ");
 }
 
 function listRepairs(recording, cursor) {
@@ -103,20 +128,10 @@ function listRepairs(recording, cursor) {
   const items = repaired
     .sort((a, b) => order(b) - order(a))
     .map((point) => {
-      const details = [
-        point.moved > 0 && `moved ${point.moved.toFixed(point.moved < 10 ? 1 : 0)} px`,
-        point.confidence >= 0 && `${percent(Math.min(point.confidence, 0.99))} sure`,
-      ];
       const onclick = () => cursor.toPose(cursor.pose, point.keypoint);
       const name = make("b", {}, recording.names[point.keypoint]);
       const title = "How sure: the probability that the point is now close to the truth";
-      return make(
-        "button",
-        { onclick, title },
-        badge(point.mark),
-        name,
-        details.filter(Boolean).join(", "),
-      );
+      return make("button", { onclick, title }, badge(point.mark), name, describeRepair(point));
     });
   list.replaceChildren(...(items.length ? items : [whyUnrepaired(recording, cursor.pose, points)]));
 }

@@ -5,6 +5,7 @@ class Recording {
   constructor({ facts, channels }) {
     Object.assign(this, facts);
     this.channels = channels;
+    this.units = facts.powers.map((power) => 2 ** power);
     this.skipped = new Set(facts.skipped);
     this.posesByStep = new Map();
     this.steps.forEach((step, pose) => {
@@ -13,17 +14,22 @@ class Recording {
     });
     this.heldSteps = [...this.posesByStep.keys()].sort((a, b) => a - b);
     this.heldTracks = [...new Set(this.tracks)].sort((a, b) => a - b);
+    this.partial = this.heldSteps.length < this.stepCount;
+    this.stepTitle = this.video ? "Frame" : "Pose, in the file's order";
   }
 
   // Everything that is known about one point, in pixels; NaN where it is not known.
   point(pose, keypoint) {
     const i = keypoint * this.rows.length + pose;
-    const unit = 2 ** this.powers[pose];
+    const unit = this.units[pose];
     const c = this.channels;
     const after = [c.x[i] * unit, c.y[i] * unit];
     const mark = STYLE.marks[c.mark[i]];
-    const [score, confidence] = [c.score[i] / 20, c.confidence[i] / 100];
+    const confidence = c.confidence[i] / 100;
+    const faint = this.scores !== null && c.passed[i] <= this.scores.faint;
     return {
+      pose,
+      step: this.steps[pose],
       keypoint,
       after,
       before: [after[0] + c.backX[i] * unit, after[1] + c.backY[i] * unit],
@@ -33,15 +39,52 @@ class Recording {
       correlation: c.correlation[i] / 10,
       confidence,
       mark,
-      faint: {
-        before: score < STYLE.faintScore,
-        after: (mark ? confidence : score) < STYLE.faintScore,
-      },
+      faint: { before: faint, after: confidence >= 0 ? confidence < STYLE.faintScore : faint },
     };
   }
 
   points(pose) {
     return this.names.map((_, keypoint) => this.point(pose, keypoint));
+  }
+
+  // One keypoint's x and y in these poses, before and after; NaN where it fails this cutoff.
+  passing(poses, keypoint, cutoff) {
+    const { x, y, backX, backY, passed, gained } = this.channels;
+    const blank = () => new Float32Array(poses.length).fill(NaN);
+    const [before, after] = [0, 1].map(() => ({ x: blank(), y: blank() }));
+    const least = this.scores ? cutoff + 1 : -Infinity;
+    poses.forEach((pose, place) => {
+      if (pose === undefined) return;
+      const i = keypoint * this.rows.length + pose;
+      const unit = this.units[pose];
+      if (passed[i] >= least) {
+        before.x[place] = (x[i] + backX[i]) * unit;
+        before.y[place] = (y[i] + backY[i]) * unit;
+      }
+      if (passed[i] + gained[i] >= least) {
+        after.x[place] = x[i] * unit;
+        after.y[place] = y[i] * unit;
+      }
+    });
+    return { before, after };
+  }
+
+  // The longer side of the box around a refined pose.
+  size(pose) {
+    return Math.max(...(boxAround(this.points(pose).map((point) => point.after))?.size ?? [NaN]));
+  }
+
+  // The same animal's pose a frame earlier, if there is one.
+  previous(pose) {
+    const track = this.tracks[pose];
+    return this.video && track >= 0 ? this.poseOfTrack(this.steps[pose] - 1, track) : undefined;
+  }
+
+  // One animal's poses in order of time. Among stills, or with no `track`, all of them.
+  posesOf(track) {
+    const all = !this.video || track === undefined;
+    const poses = [...this.steps.keys()].filter((pose) => all || this.tracks[pose] === track);
+    return poses.sort((a, b) => this.steps[a] - this.steps[b]);
   }
 
   posesAt(step) {
@@ -79,29 +122,30 @@ class Recording {
     return runs;
   }
 
-  trackName(track) {
-    return track < 0
-      ? "animal without identity"
-      : (this.trackNames[track] ?? `animal ${track + 1}`);
+  // The runs of steps that were left out to keep the page small.
+  unheld() {
+    if (!this.partial) return [];
+    const ends = [this.timeline.first - 1, ...this.heldSteps, this.timeline.last + 1];
+    return ends.flatMap((step, i) => (ends[i + 1] > step + 1 ? [[step + 1, ends[i + 1] - 1]] : []));
   }
 
   title(pose) {
     const label = (this.labels ?? this.steps)[pose];
     const place = typeof label === "string" ? label : `${this.labelWord} ${label}`;
-    return this.heldTracks.length > 1 ? `${place}, ${this.trackName(this.tracks[pose])}` : place;
+    return this.heldTracks.length > 1 ? `${place}, ${this.trackNames[this.tracks[pose]]}` : place;
   }
 }
 
-function firstAtLeast(sorted, value) {
+function firstAtLeast(sorted, value, key = (item) => item) {
   let [low, high] = [0, sorted.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (sorted[middle] < value) low = middle + 1;
+    if (key(sorted[middle]) < value) low = middle + 1;
     else high = middle;
   }
   return low;
 }
 
-function isPlaced([x, y]) {
-  return Number.isFinite(x + y);
+function isPlaced(xy) {
+  return Number.isFinite(xy[0] + xy[1]);
 }

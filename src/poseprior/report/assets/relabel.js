@@ -7,8 +7,9 @@ function showRelabelling(recording, cursor) {
     const rarity = `among the ${Math.max(plausibility, 1)}% least plausible`;
     return { row, caption: [plausibility < 0 ? "among the most changed" : rarity] };
   });
+  byId("no-relabel").hidden = labels.length > 0;
+  byId("relabel-list").hidden = !cards.length;
   showCards(byId("relabel-cards"), cards, recording, cursor);
-  byId("relabel-export").hidden = !labels.length;
   const frames = recording.labelWord === "frame" ? [...labels].sort((a, b) => a - b) : [];
   byId("deeplabcut").hidden = !frames.length;
   byId("frames2use").textContent = `[${frames.join(", ")}]`;

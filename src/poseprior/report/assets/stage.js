@@ -37,12 +37,7 @@ class Stage {
   // Clears the canvas and fits `box` into it.
   constructor(canvas, box, fill = 0.84) {
     [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
-    canvas.width = this.width * devicePixelRatio;
-    canvas.height = this.height * devicePixelRatio;
-    this.pen = canvas.getContext("2d");
-    this.pen.scale(devicePixelRatio, devicePixelRatio);
-    this.pen.lineCap = "round";
-    this.pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+    this.pen = penFor(canvas);
     this.centre = box.centre;
     const zoom = fill * Math.min(this.width / box.size[0], this.height / box.size[1]);
     this.zoom = Number.isFinite(zoom) && zoom > 0 ? zoom : 1;

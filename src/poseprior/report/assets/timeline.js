@@ -1,84 +1,103 @@
-// How much was repaired along the whole file, and the list of the largest changes.
+// How much was repaired along the whole file, and the largest changes as pins and as a list.
 
-async function showTimeline(recording, cursor) {
-  const { first, last, width, rates } = recording.timeline;
-  const range = [first - 0.5, last + 0.5];
-  const middles = rates[0].map((_, bin) => first + (bin + 0.5) * width - 0.5);
-  const peak = Math.max(1, ...middles.map((_, bin) => rates.reduce((sum, r) => sum + r[bin], 0)));
-  const bars = STYLE.marks.map((mark, reason) => ({
-    type: "bar",
-    x: middles,
-    y: rates[reason],
-    width,
-    marker: { color: mark.colour, line: { width: 0 } },
-    hovertemplate: `${mark.word}: %{y}% of points<extra></extra>`,
-  }));
-  const pins = {
-    mode: "markers",
-    x: recording.events.map((event) => event.step),
-    y: recording.events.map(() => 1.15 * peak),
-    text: recording.events.map((event) => plain(describeEvent(recording, event).join(": "))),
-    hoverinfo: "text",
-    cliponaxis: false,
-    marker: {
-      symbol: "triangle-down",
-      size: 11,
-      color: recording.events.map((event) => STYLE.marks[event.reason].colour),
+function showTimeline(recording, cursor) {
+  const { first, last, width } = recording.timeline;
+  const chart = new Chart(byId("timeline"), recording.stepTitle);
+  const bars = () =>
+    STYLE.marks
+      .map((mark, place) => [mark, cursor.counts.along[place]])
+      .filter(([mark]) => cursor.shows(mark));
+  cursor.watch(
+    () => [cursor.counts, cursor.mark, innerWidth],
+    () => drawTimeline(chart, recording, bars()),
+  );
+  cursor.listen(() => {
+    chart.moveNeedle(cursor.step);
+    chart.moveBand(cursor.zoomed && cursor.window);
+  });
+  chart.listen({
+    describe: (step) => {
+      const bin = Math.floor((Math.round(step) - first) / width);
+      const ends = new Set([first + bin * width, Math.min(first + (bin + 1) * width - 1, last)]);
+      const place = `${recording.video ? "frame" : "pose"} ${[...ends].join(" to ")}`;
+      const lines = bars()
+        .filter(([, rates]) => rates[bin])
+        .map(([mark, rates]) => [badge(mark), ` ${rates[bin]}% of points`]);
+      return [[make("b", {}, place)], ...lines];
     },
-  };
-  const layout = {
-    barmode: "stack",
-    xaxis: axis(recording.video ? "Frame" : "Pose, in the file's order", {
-      range,
-      showgrid: false,
-    }),
-    yaxis: axis("Points repaired", { range: [-0.1 * peak, 1.25 * peak], ticksuffix: "%" }),
-  };
-  cursor.listen(() => moveNeedle(byId("timeline-needle"), cursor.step, range));
-  const traces = [...bars, heldStrip(recording, -0.06 * peak), pins];
-  await drawChart(byId("timeline"), traces, layout, ([point]) => {
-    if (point.curveNumber === traces.length - 1) cursor.toEvent(recording.events[point.pointIndex]);
-    else cursor.toStep(Math.round(point.x));
+    click: (step) => cursor.toStep(Math.round(step)),
+    select: (steps) => cursor.toWindow(steps),
   });
 }
 
-// A line under the parts of a long video that can be played.
-function heldStrip(recording, height) {
-  const partial = recording.video && recording.heldSteps.length < recording.stepCount;
-  const x = partial ? recording.stretches().flatMap(([a, b]) => [a - 0.5, b + 0.5, null]) : [];
-  const line = { color: STYLE.after, width: 4 };
-  return { mode: "lines", x, y: x.map(() => height), line, hoverinfo: "skip" };
+// `bars` are [mark, its percentage in each bin].
+function drawTimeline(chart, recording, bars) {
+  const { first, last, width } = recording.timeline;
+  const stack = (bin, count) => sum(bars.slice(0, count).map(([, rates]) => rates[bin]));
+  const peak = Math.max(0.1, ...bars[0][1].map((_, bin) => stack(bin, bars.length)));
+  chart.start([first, last]);
+  chart.panel({ title: "Points (%)", below: -0.08 * peak, above: 1.05 * peak }, (y) => {
+    bars.forEach(([mark, rates], place) => {
+      rates.forEach((rate, bin) => {
+        const [from, to] = [bin, bin + 1].map((b) => Math.round(chart.x(first + b * width - 0.5)));
+        const top = y(stack(bin, place + 1));
+        chart.box(from, top, Math.max(to - from, 1), y(0) - y(rate), mark.colour);
+      });
+    });
+    // A line under the parts of a long video that can be played.
+    for (const [from, to] of recording.video && recording.partial ? recording.stretches() : []) {
+      const length = chart.x(to + 1) - chart.x(from);
+      chart.box(chart.x(from - 0.5), chart.bottom - 4, length, 4, STYLE.after);
+    }
+  });
 }
 
-function describeEvent(recording, { row, keypoint, size, count }) {
-  const others = count > 1 ? ` and ${counted(count - 1, "other")}` : "";
-  const change = size ? ` moved ${percent(size)} of body size` : `${others} filled in`;
+function describeEvent(recording, { row, keypoint, size, count, length }) {
   const pose = recording.poseOfRow(row);
+  const others = count > 1 ? ` and ${counted(count - 1, "other")}` : "";
   const doubt = size && recording.point(pose, keypoint).faint.after ? " (a guess)" : "";
-  return [recording.title(pose), `${recording.names[keypoint]}${change}${doubt}`];
+  let change = size ? ` moved ${percent(size)} of body size${doubt}` : `${others} filled in`;
+  if (length) change = ` left undecided${recording.video ? ` for ${counted(length, "frame")}` : ""}`;
+  return [recording.title(pose), `${recording.names[keypoint]}${change}`];
+}
+
+function eventButton(event, recording, cursor) {
+  const [place, change] = describeEvent(recording, event);
+  const onclick = () => {
+    cursor.toEvent(event);
+    revealPlayer();
+  };
+  const parts = [badge(STYLE.marks[event.reason]), make("b", {}, place), make("span", {}, change)];
+  return make("button", { className: "event", onclick }, ...parts);
+}
+
+// Each mark has a lane of its own, so that no pin hides one of another kind.
+function eventPin(event, lane, recording, cursor) {
+  const { first, last } = recording.timeline;
+  const mark = STYLE.marks[event.reason];
+  const title = [mark.word, ...describeEvent(recording, event)].join(": ");
+  const pin = make("button", { title, ariaLabel: title, onclick: () => cursor.toEvent(event) });
+  const left = `${(100 * (event.step - first + 0.5)) / (last - first + 1)}%`;
+  Object.assign(pin.style, { left, top: `${lane}em`, background: mark.colour });
+  return pin;
 }
 
 function showEvents(recording, cursor) {
-  const buttons = recording.events.map((event) => {
-    const [place, change] = describeEvent(recording, event);
-    const parts = [
-      badge(STYLE.marks[event.reason]),
-      make("b", {}, place),
-      make("span", {}, change),
-    ];
-    return make("button", { className: "event", onclick: () => cursor.toEvent(event) }, ...parts);
-  });
-  const reasons = STYLE.marks
-    .map((mark, reason) => [mark.word, reason])
-    .filter(([, reason]) => recording.events.some((event) => event.reason === reason));
-  byId("events").replaceChildren(...(buttons.length ? buttons : ["No point needed repair."]));
-  showChoices(byId("event-reasons"), reasons.length > 1 ? [["all"], ...reasons] : [], (reason) => {
-    recording.events.forEach((event, place) => {
-      buttons[place].hidden = reason !== undefined && event.reason !== reason;
-    });
-  });
+  const { events } = recording;
+  const marks = STYLE.marks.filter((_, reason) => events.some((event) => event.reason === reason));
+  const buttons = events.map((event) => eventButton(event, recording, cursor));
+  const pins = events.map((event) =>
+    eventPin(event, marks.indexOf(STYLE.marks[event.reason]), recording, cursor),
+  );
+  byId("events").replaceChildren(...(events.length ? buttons : ["No point needed repair."]));
+  byId("pins").replaceChildren(...pins);
+  byId("pins").style.height = `${marks.length}em`;
+  byId("pins").style.margin = `6px ${CHART_MARGIN.right}px 0 ${CHART_MARGIN.left}px`;
+  const choices = marks.length > 1 ? [["all"], ...marks.map((mark) => [mark.word, mark])] : [];
+  showChoices(byId("event-reasons"), choices, (mark) => cursor.toMark(mark));
   cursor.listen(() => {
-    recording.events.forEach(({ row, keypoint }, place) => {
+    events.forEach(({ row, keypoint, reason }, place) => {
+      buttons[place].hidden = pins[place].hidden = !cursor.shows(STYLE.marks[reason]);
       buttons[place].ariaCurrent =
         row === recording.rows[cursor.pose] && keypoint === cursor.keypoint;
     });

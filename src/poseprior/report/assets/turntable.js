@@ -4,11 +4,13 @@ const FIRST_ANGLES = { turn: 0.6, tilt: 0.3 }; // radians away from the camera's
 
 function showTurntable(recording, cursor) {
   const canvas = byId("turntable");
+  byId("solid").hidden = !recording.channels.depth.some(Number.isFinite);
+  if (byId("solid").hidden) return;
   const angles = { ...FIRST_ANGLES };
   const draw = () => drawTurntable(canvas, angles, recording, cursor);
   const turnBy = (turn, tilt) => {
     angles.turn += turn;
-    angles.tilt = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, angles.tilt + tilt));
+    angles.tilt = clamp(angles.tilt + tilt, -Math.PI / 2, Math.PI / 2);
     draw();
   };
   let last;
@@ -35,10 +37,8 @@ function drawTurntable(canvas, angles, recording, { pose, body }) {
   const points = pose === undefined ? [] : recording.points(pose);
   const solid = points.filter((p) => body.columns.includes(p.keypoint) && Number.isFinite(p.depth));
   const stage = new Stage(canvas, { centre: [0, 0], size: [2, 2] }, 0.95);
-  if (solid.length < 3) {
-    const why = body.known < 3 ? "No 3D: this anatomy is not known" : "No 3D for this pose";
-    return stage.text(why, stage.width / 2, stage.height / 2, "center");
-  }
+  const flat = (byId("face-camera").hidden = solid.length < 3);
+  if (flat) return stage.text("No 3D for this pose", stage.width / 2, stage.height / 2, "center");
   const inSpace = (point) => [...point.after, point.depth];
   const centre = [0, 1, 2].map(
     (a) => solid.reduce((sum, p) => sum + inSpace(p)[a], 0) / solid.length,

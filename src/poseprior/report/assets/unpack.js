@@ -1,4 +1,4 @@
-// Reads what packing.py wrote.
+// Reads what section.py wrote.
 
 async function unsqueeze(element) {
   const text = atob(element.textContent);
