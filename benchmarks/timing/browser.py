@@ -1,6 +1,6 @@
 """The report's size and speed, for a short clip, an hour of video and a batch.
 
-Opening and scrubbing are timed in headless Chromium, which must be on PATH.
+Opening, scrubbing and zooming are timed in headless Chromium, which must be on PATH.
 """
 
 import shutil
@@ -30,6 +30,16 @@ SCRUB = """async () => {
   return (performance.now() - start) / 40;
 }"""
 
+# Zooms from the whole file to single frames, in the same way.
+ZOOM = """async () => {
+  const start = performance.now();
+  for (let step = 0; step < 10; step++) {
+    document.getElementById("zoom-in").click();
+    await new Promise(requestAnimationFrame);
+  }
+  return (performance.now() - start) / 10;
+}"""
+
 
 def _row(browser: Browser, target: Path, title: str, files: dict[str, Refinement]) -> list[object]:
     writing = best_time(lambda: write_report(files, target), repeats=1, warm_up=False)
@@ -38,9 +48,9 @@ def _row(browser: Browser, target: Path, title: str, files: dict[str, Refinement
     page.goto(target.as_uri())
     page.wait_for_selector("body[data-ready=true]")
     opening = time.perf_counter() - start
-    scrubbing = round(page.evaluate(SCRUB))
+    scrubbing, zooming = (round(page.evaluate(script)) for script in (SCRUB, ZOOM))
     page.close()
-    return [title, target.stat().st_size / 1e6, writing, opening, scrubbing]
+    return [title, target.stat().st_size / 1e6, writing, opening, scrubbing, zooming]
 
 
 def pages(folder: Path) -> None:
@@ -57,5 +67,5 @@ def pages(folder: Path) -> None:
     }
     with sync_playwright() as driver:
         chromium, target = driver.chromium.launch(executable_path=program), folder / "report.html"
-        header = ["Report on", "MB", "Seconds to write", "Seconds to open", "ms a jump"]
+        header = ["Report on", "MB", "Seconds to write", "Seconds to open", "ms a jump", "ms a zoom"]
         print_table(header, (_row(chromium, target, *case) for case in cases.items()))

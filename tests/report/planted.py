@@ -39,6 +39,15 @@ def refinement(truth, faults=(), jitter=0.0, plausibility=None, checks=(PASSED,)
     return replace(result, checks=checks, settings=used | settings)
 
 
+def left_undecided(refined, rows, keypoint, rejected=False):
+    """Doubt a point without moving it: with a low score, or with only a flag."""
+    at = rows, keypoint
+    refined.poses.xy[at] = refined.original.xy[at]
+    refined.reasons[at], refined.repaired[at] = Reason.OUTLIER, rejected
+    if rejected:
+        refined.poses.scores[at] = refined.confidence[at] = 0.05
+
+
 def as_stills(poses, images):
     return replace(poses, frames=None, images=np.array(images))
 

@@ -2,20 +2,22 @@
 
 import ast
 import json
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
-from report.planted import PASSED, as_stills, refinement, together, walk
+from PIL import Image, ImageColor
+from report.planted import PASSED, as_stills, left_undecided, refinement, together, walk
 
-from poseprior.poses import Reason
+from poseprior.poses import Poses, Reason
 from poseprior.report import frames_to_relabel, write_report
+from poseprior.report.style import AFTER, MARKS, SIDE_COLOURS
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 NAMES = walk(2).names
 PAW, NOSE, TAIL = (NAMES.index(name) for name in ("front_left_paw", "nose", "tail_end"))
@@ -39,7 +41,7 @@ def browser():
 def read(browser, tmp_path):
     """Open a report. The test fails if the page logs anything or asks for any other resource."""
     page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True)
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(30_000)
     target = tmp_path / "report.html"
     complaints, requests = [], []
     page.on("console", lambda message: complaints.append(message.text))
@@ -50,25 +52,72 @@ def read(browser, tmp_path):
         write_report(refinements, target, **options)
         assert target.stat().st_size < 10_000_000
         page.goto(target.as_uri())
-        page.wait_for_selector("body[data-ready=true]")
+        ready(page)
         return page
 
     yield open_report
     page.close()
     assert complaints == []
-    assert [url for url in requests if not url.startswith("data:")] == [target.as_uri()]
+    assert {url.partition("#")[0] for url in requests if url[:5] != "data:"} == {target.as_uri()}
 
 
 def pixels(page, canvas):
     return page.locator(canvas).evaluate("canvas => canvas.toDataURL()")
 
 
-def trace(page, name):
-    """The x coordinates that the trace chart draws, by frame."""
-    line = page.evaluate(
-        "name => document.getElementById('traces').data.find(trace => trace.name === name)", name
+def ready(page):
+    page.wait_for_selector("body[data-ready=true]")
+
+
+def painted(page, canvas, colour):
+    """(pixels, 2): the x and y of those that have exactly this colour."""
+    found = page.locator(canvas).evaluate(
+        """(canvas, colour) => {
+          const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+          copy.drawImage(canvas, 0, 0);
+          const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+          const has = (pixel) => colour.every((value, i) => data[4 * pixel + i] === value);
+          const pixels = [...Array(data.length / 4).keys()].filter(has);
+          return pixels.map((pixel) => [pixel % canvas.width, Math.floor(pixel / canvas.width)]);
+        }""",
+        [*ImageColor.getrgb(colour), 255],
     )
-    return {x: y for x, y in zip(line["x"], line["y"], strict=True) if x is not None}
+    return np.reshape(found, (-1, 2))
+
+
+def window(page):
+    """The first and last frame of the trace."""
+    return tuple(map(int, re.findall(r"\d+", page.text_content("#trace-range"))))
+
+
+def point_at(page, frame, chart="#traces", ends=None):
+    """Move the mouse to a frame of a chart."""
+    page.locator(chart).scroll_into_view_if_needed()
+    box, (first, last) = page.locator(chart).bounding_box(), ends or window(page)
+    share = (frame - first + 0.5) / (last - first + 1)
+    page.mouse.move(box["x"] + 58 + share * (box["width"] - 70), box["y"] + 50)
+
+
+def drag(page, start, end, *chart):
+    point_at(page, start, *chart)
+    page.mouse.down()
+    point_at(page, end, *chart)
+    page.mouse.up()
+
+
+def hover(page, frame):
+    """What the trace says of a frame."""
+    point_at(page, frame)
+    return page.inner_text("#traces .tip")
+
+
+def traced(page, frame):
+    """A frame's x and y before and after, as the trace gives them."""
+    return [float(number) for number in re.findall(r"-?\d+\.\d", hover(page, frame))[-4:]]
+
+
+def cells(page, table, name):
+    return page.locator(f"{table} tr", has_text=name).first.locator("td").all_inner_texts()
 
 
 def test_a_reader_scrubs_plays_turns_and_jumps_to_changes(read):
@@ -78,9 +127,11 @@ def test_a_reader_scrubs_plays_turns_and_jumps_to_changes(read):
 
     expect(position).to_have_text("frame 40")
     expect(page.locator("#keypoint")).to_have_value(str(PAW))
-    for name, poses in {"before": refined.original, "after": refined.poses}.items():
-        assert list(trace(page, name).values()) == pytest.approx(poses.xy[:, PAW, 0], abs=0.5)
-    assert list(trace(page, "outlier")) == [40]
+    for frame in (0, 40, 77, 119):
+        expected = [*refined.original.xy[frame, PAW], *refined.xy[frame, PAW]]
+        assert traced(page, frame) == pytest.approx(expected, abs=0.5)
+    assert re.match(r"frame 40\s+outlier moved 1\d\d px", hover(page, 40))
+    assert re.match(r"frame 42\s+not repaired", hover(page, 42))
 
     at_the_outlier = pixels(page, "#after")
     assert pixels(page, "#before") != at_the_outlier
@@ -96,20 +147,19 @@ def test_a_reader_scrubs_plays_turns_and_jumps_to_changes(read):
     expect(position).to_have_text("frame 80")
     expect(page.locator("#repairs-here")).to_contain_text("nose")
     expect(page.locator("#repairs-here")).to_contain_text("80% sure")
-    assert list(trace(page, "swap")) == [80]
+    assert re.match(r"frame 80\s+swap", hover(page, 80))
 
-    pin = page.locator("#timeline .scatterlayer .point").last
-    pin.hover(force=True)
-    expect(page.locator("#timeline .hovertext")).to_contain_text("tail_end filled in")
-    pin.click(force=True)
+    page.get_by_title("tail_end filled in").click()
     expect(position).to_have_text("frame 100")
-    [gap] = page.evaluate("document.getElementById('traces').layout.shapes")
-    assert (gap["x0"], gap["x1"]) == (99.5, 104.5)
+    missing = [frame for frame in range(98, 107) if "before: missing" in hover(page, frame)]
+    assert missing == [100, 101, 102, 103, 104]
+    assert len(painted(page, "#traces canvas", "#f3ecd9"))
 
     unturned = pixels(page, "#turntable")
     page.locator("#turntable").drag_to(page.locator("#after"))
     assert pixels(page, "#turntable") != unturned
 
+    page.select_option("#speed", "60")
     page.click("#play")
     expect(position).to_have_text("frame 119")
     expect(page.locator("#play")).to_have_text("Play")
@@ -121,6 +171,60 @@ def test_a_reader_scrubs_plays_turns_and_jumps_to_changes(read):
     with page.expect_download() as download:
         page.click("#download-relabel")
     assert json.loads(download.value.path().read_text()) == {"dog.csv": frames_to_relabel(refined)}
+
+
+def test_the_trace_zooms_and_pans_in_step_with_the_player(read):
+    page = read({"dog.csv": refinement(walk(1000), FAULTS, jitter=1)})
+    position, whole = page.locator("#position"), pixels(page, "#traces canvas")
+    assert window(page) == (0, 999)
+    drag(page, 500, 599)
+    assert window(page) == pytest.approx((500, 599), abs=2)
+    expect(position).to_have_text(re.compile("frame 5[45]"))
+    drag(page, 580, 520)
+    assert window(page) == pytest.approx((560, 659), abs=3)
+
+    point_at(page, 620)
+    for _ in range(4):
+        page.mouse.wheel(0, -300)
+    page.wait_for_function(
+        "() => { const [a, b] = document.querySelector('#trace-range').value.match(/\\d+/g);"
+        "return b - a === 4; }"
+    )
+    assert window(page)[0] <= 620 <= window(page)[1]
+    point_at(page, frame := window(page)[0] + 1)
+    page.mouse.down()
+    page.mouse.up()
+    expect(position).to_have_text(f"frame {frame}")
+
+    page.locator("#slider").fill("900")
+    assert window(page) == (898, 902)
+    needle, chart = (page.locator(part).bounding_box() for part in ("#traces .needle", "#traces"))
+    assert needle["x"] == pytest.approx(chart["x"] + 58 + (chart["width"] - 70) / 2, abs=1)
+    page.click("#zoom-out")
+    assert window(page) == (893, 907)
+    page.dblclick("#traces")
+    assert window(page) == (0, 999)
+    assert pixels(page, "#traces canvas") == whole
+    drag(page, 200, 300, "#timeline", (0, 999))
+    assert window(page) == pytest.approx((200, 300), abs=2)
+
+
+def test_a_swap_shows_over_noise_and_the_filter_reaches_every_marker(read):
+    noise = [(row, NOSE, Reason.NOISE, (0, -20)) for row in (*range(490, 500), *range(501, 510))]
+    page = read({"dog.csv": refinement(walk(1000), [*noise, (500, NOSE, Reason.SWAP, (0, -21))])})
+    swap, noise = (MARKS[reason].colour for reason in (Reason.SWAP, Reason.NOISE))
+    assert len(painted(page, "#traces canvas", swap)) > 40
+    assert re.match(r"frame 500\s+swap", hover(page, 502))
+    pins = [page.locator(f"#pins [title^={word}]").first for word in ("swap", "noise")]
+    upper, lower = (pin.bounding_box() for pin in pins)
+    assert upper["y"] + upper["height"] <= lower["y"]
+
+    for word, shown, hidden in [("swap", swap, noise), ("noise", noise, swap)]:
+        page.locator("#event-reasons").get_by_text(word).click()
+        for chart in ("#traces canvas", "#timeline canvas"):
+            assert len(painted(page, chart, shown)) > 0 == len(painted(page, chart, hidden))
+        assert [pin.is_visible() for pin in pins] == [word == "swap", word == "noise"]
+        expect(page.locator("#events .event:visible .badge")).to_have_text([word])
 
 
 def test_an_hour_stays_small_and_keeps_its_largest_change(read):
@@ -138,7 +242,15 @@ def test_an_hour_stays_small_and_keeps_its_largest_change(read):
     expect(page.locator("#caveats")).to_contain_text("of the file's 108,000 frames")
     step = 47 * 1800 + 1234
     expect(page.locator("#position")).to_have_text(f"frame {step}")
-    assert set(range(step - 30, step + 31)) <= set(trace(page, "after"))
+    assert window(page) == (0, 107_999)
+    page.locator("#events .event").first.click()
+    page.click("#zoom-in")
+    for near in (-30, 0, 30):
+        expected = [*fault.original.xy[1234 + near, PAW], *fault.xy[1234 + near, PAW]]
+        assert traced(page, step + near) == pytest.approx(expected, abs=0.5)
+    page.click("#zoom-out", click_count=3)
+    first, last = window(page)
+    assert any("not in this page" in hover(page, frame) for frame in range(first, last, 100))
     for wanted in (0, 30_000, 107_999):
         page.locator("#slider").fill(str(wanted))
         assert abs(int(page.input_value("#slider")) - wanted) < 1800
@@ -155,10 +267,10 @@ def test_a_batch_of_several_animals_and_of_stills_over_images(read, tmp_path):
         "pair.h5": refinement(pair, [(61, *FAULTS[0][1:])], checks=(replace(PASSED, trust=0),)),
     }
     page = read(files, images=tmp_path)
-    expect(page.locator("#file-name")).to_have_text("pair.h5")
+    expect(page.locator("#player h2")).to_have_text("Before and after: pair.h5")
     expect(page.locator(".event")).to_contain_text("frame 30, Fido")
     page.select_option("#animal", label="Rex")
-    assert list(trace(page, "after").values()) == pytest.approx(pair.xy[20::2, PAW, 0], abs=0.5)
+    assert traced(page, 30)[2:] == pytest.approx(pair.xy[60, PAW], abs=0.5)
     page.locator("#slider").fill("3")
     expect(page.locator("#repairs-here")).to_contain_text("no animal")
 
@@ -175,17 +287,169 @@ def test_a_batch_of_several_animals_and_of_stills_over_images(read, tmp_path):
     expect(page.locator("#position")).to_have_text("img2.png")
 
 
+def test_a_batch_says_which_file_each_part_is_about_and_starts_each_afresh(read):
+    faults = [(row, row % 35, Reason.OUTLIER, (row, 0)) for row in range(40, 400, 20)]
+    dog = refinement(walk(400), faults)
+    renamed = replace(walk(400), names=("snout", *NAMES[1:]))
+    cat = replace(refinement(renamed, faults[1:], species="cat"), notes=("Cats nap.",))
+    page = read({"dog.csv": dog, "cat.csv": cat}, passed_over=["notes.txt: not poses"])
+    expect(page.locator("#summary .note")).to_have_text("cat.csv: Cats nap.")
+    page.get_by_text("Passed over 1 other file").click()
+    expect(page.get_by_text("notes.txt: not poses")).to_be_visible()
+    expect(page.locator(".variant[open] summary")).to_have_text(["For dog.csv"] * 2)
+
+    page.check("#whole-scene")
+    page.locator("#events .event").last.click()
+    assert page.locator("#events").evaluate("list => list.scrollTop") > 0
+    page.select_option("#file-name", label="cat.csv")
+    expect(page.locator("#player h2")).to_contain_text("cat.csv")
+    expect(page.locator("#whole-scene")).not_to_be_checked()
+    assert page.locator("#events").evaluate("list => list.scrollTop") == 0
+    expect(page.locator(".variant[open] summary")).to_have_text(["For cat.csv"] * 2)
+    expect(page.locator("#names [open]")).to_contain_text("snout")
+    expect(page.locator("#methods [open]")).to_contain_text("species cat")
+
+    page.get_by_role("link", name="Relabelling").click()
+    page.reload()
+    ready(page)
+    expect(page.locator("#relabel h2")).to_have_text("Worth relabelling: cat.csv")
+    expect(page.locator("#relabel h2")).to_be_in_viewport()
+
+
+def test_a_narrow_screen_keeps_the_picture_its_controls_and_the_names(read):
+    name = "cohort_2/mouse_17_openfieldDLC_resnet50_shuffle1_200000.csv"
+    refined = refinement(walk(), FAULTS)
+    page = read({name: refined, "other.csv": refined})
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.locator(".event", has_text="swap").click()
+    for part in ("#before", "#after", "#play", "#slider", "#position"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    assert page.get_by_role("button", name=name).bounding_box()["width"] > 130
+    labels = page.locator("#keypoints button > :first-child")
+    assert labels.evaluate_all("labels => labels.map(l => l.offsetHeight < 25)") == [True] * 35
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert re.match(r"frame 80\s+swap", hover(page, 80))
+
+
+def test_each_animal_is_drawn_whole_with_its_sides_and_has_its_own_counts(read):
+    names = ("head", "tail", "wingL", "wingR")
+    shape = np.array([[0.0, 0], [0, 60], [-40, 20], [40, 20]])
+    flight = np.zeros((60, 1, 2))
+    flight[30] = 100  # far ahead of where it is on average
+    birds = {
+        name: Poses(shape + flight + start, np.ones((60, 4)), names, np.arange(60))
+        for name, start in {"Ann": 100, "Bob": 900}.items()
+    }
+    faults = [(slice(1, 12, 2), 1, Reason.OUTLIER, (30, 0)), (0, 0, Reason.SWAP, (9, 0))]
+    refined = refinement(together(birds), faults)
+    refined.depth[:] = np.nan
+    page = read({"birds.h5": refined})
+    expect(page.locator("#turntable")).to_be_hidden()
+    expect(page.locator("#face-camera")).to_be_hidden()
+
+    assert cells(page, "#animal-counts", "Ann")[1:3] == ["60", "0.4%"]
+    assert cells(page, "#animal-counts", "Bob")[1:3] == ["60", "2.5%"]
+    for name, worst in {"Bob": "tail10.0%", "Ann": "head1.7%"}.items():
+        page.get_by_role("button", name=name, exact=True).click()
+        expect(page.locator("#keypoints button").first).to_have_text(worst)
+        expect(page.locator("#by-keypoint h2")).to_contain_text(name)
+
+    page.locator("#slider").fill("30")
+    middle, left, right = (painted(page, "#after", colour) for colour in SIDE_COLOURS)
+    assert left[:, 0].mean() < middle[:, 0].mean() < right[:, 0].mean()
+    drawn, box = np.concatenate([middle, left, right]), page.locator("#after").bounding_box()
+    assert (drawn > 10).all()
+    assert (drawn < (box["width"] - 10, box["height"] - 10)).all()
+    assert np.ptp(drawn[:, 0]) / np.ptp(drawn[:, 1]) == pytest.approx(80 / 60, rel=0.1)
+
+
+def test_the_checks_give_crossings_bones_speeds_and_doubts(read):
+    refined = refinement(walk(), [*FAULTS, (slice(0, 70), PAW, Reason.OUTLIER, (0, 40))])
+    refined.original.scores[:] = refined.poses.scores[:] = 1
+    refined.original.scores[:70, PAW], refined.poses.scores[:70, PAW] = 0.7, 0.9
+    refined.poses.scores[100:105, TAIL] = 0.65
+    left_undecided(refined, slice(20, 29), NOSE, rejected=True)
+    left_undecided(refined, slice(50, 52), TAIL)
+    page = read({"dog.csv": refined})
+
+    for cutoff, over, under in [(0.6, 5, 9), (0.8, 70, 9), (0.95, 0, 9), (0.05, 5, 0), (0.7, 0, 9)]:
+        page.fill("#cutoff", str(cutoff))
+        expected = [f"{over} points over", f"{under} points under"]
+        expect(page.locator("#crossed b")).to_have_text(expected)
+
+    def medians(table, name):
+        return [float(number) for number in cells(page, table, name)[2].split("→")]
+
+    both = [refined.original.xy, refined.xy]
+    knee = NAMES.index("front_left_knee")
+    lengths = [np.linalg.norm(xy[:, PAW] - xy[:, knee], axis=1) for xy in both]
+    speeds = [np.linalg.norm(np.diff(xy[:, PAW], axis=0), axis=1) for xy in both]
+    assert medians("#bone-rows", NAMES[PAW]) == pytest.approx(np.median(lengths, axis=1), abs=0.6)
+    assert medians("#speed-rows", NAMES[PAW]) == pytest.approx(np.median(speeds, axis=1), abs=0.6)
+    expect(page.locator("#bone-rows tr").first).to_contain_text(NAMES[PAW])
+    page.fill("#cutoff", "0.8")
+    assert medians("#bone-rows", NAMES[PAW])[0] == pytest.approx(
+        np.median(lengths[0][70:]), abs=0.6
+    )
+
+    expect(page.locator("#undecided-count")).to_contain_text("9 got a low score, and 2 only a flag")
+    places = page.locator("#undecided .event")
+    expect(places).to_contain_text(["nose left undecided for 9 frames", "for 2 frames"])
+    places.first.click()
+    expect(page.locator("#position")).to_have_text("frame 20")
+    assert re.match(r"frame 28\s+undecided", hover(page, 28))
+    assert len(painted(page, "#traces canvas", AFTER))
+
+
+def test_a_link_lands_copying_shows_and_badges_can_be_read(read):
+    page = read({"dog.csv": refinement(walk(), FAULTS, plausibility=np.full(120, 0.65))})
+    address = page.url
+    page.goto("about:blank")
+    page.goto(f"{address}#relabel")
+    ready(page)
+    assert 0 <= page.locator("#relabel").bounding_box()["y"] < 100
+    expect(page.locator("#no-relabel")).to_be_visible()
+    expect(page.locator("#relabel .card")).to_have_count(0)
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_text("Copy the text").click()
+    expect(page.locator("#methods button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#method-1")
+
+    colours = page.locator("#summary .badge").evaluate_all(
+        """badges => badges.map(badge => ["backgroundColor", "color"].map(part => {
+          const pen = new OffscreenCanvas(1, 1).getContext("2d");
+          pen.fillStyle = getComputedStyle(badge)[part];
+          pen.fillRect(0, 0, 1, 1);
+          return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+        }))"""
+    )
+    light = ((np.array(colours) / 255 + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
+    assert len(light) == len(MARKS) + 1
+    assert (light.max(axis=1) / light.min(axis=1) >= 4.5).all()  # WCAG's level AA
+
+
+def test_the_page_says_where_its_photographs_stop(read, tmp_path):
+    Image.new("RGB", (320, 180), "lime").save(tmp_path / "one.png")
+    stills = as_stills(walk(170), ["one.png"] * 170)
+    stills.xy[:] /= 4
+    page = read({"stills.json": refinement(stills)}, images=tmp_path)
+    expect(page.locator("#caveats")).to_contain_text("No picture is shown for 10 poses")
+    expect(page.locator("#caveats")).to_contain_text("at most 160")
+
+
 def test_names_stay_text(read):
     odd = '</script><a href="#x"><b>é鼻</b></a><img src=x> &lt; %{y} $1$'
     names = tuple(odd if name == "front_left_paw" else name for name in NAMES)
     pair = replace(together({odd: walk(30), "other": walk(30)}), names=names)
     refined = refinement(pair, FAULTS[:1], checks=(replace(PASSED, body=odd),), species=odd)
     page = read({odd: replace(refined, notes=(odd,)), "other.csv": refined.take(slice(4))})
-    page.get_by_role("button", name=odd, exact=True).click()
-    expect(page.locator("#file-name")).to_have_text(odd)
+    page.locator("#files").get_by_role("button", name=odd).click()
+    expect(page.locator("h2.file-name")).to_have_text(odd)
     for place in ("#summary", "#events", "#keypoint", "#animal", "#names", "#methods"):
         expect(page.locator(place)).to_contain_text(odd)
-    expect(page.locator("#keypoints .xtick").first).to_have_text(odd)
-    page.locator("#timeline .scatterlayer .point").hover(force=True)
-    expect(page.locator("#timeline .hovertext")).to_contain_text(odd)
+    for place in ("#file-name", "#animal-counts", "#keypoints", "#speed-rows", "#crossed"):
+        expect(page.locator(place)).to_contain_text(odd)
+    assert odd in page.get_attribute("#pins button", "title")
+    assert odd in hover(page, 20)
     expect(page.locator('img, [href="#x"], svg a')).to_have_count(0)

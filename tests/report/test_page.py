@@ -6,17 +6,18 @@ import html
 import json
 import re
 from dataclasses import replace
+from enum import IntEnum
 
 import numpy as np
 import pytest
 from PIL import Image
-from report.planted import PASSED, as_stills, refinement, together, walk
+from report.planted import PASSED, as_stills, left_undecided, refinement, together, walk
 
 import poseprior
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses, Reason
 from poseprior.refine.settings import Settings
-from poseprior.report import page, write_report
+from poseprior.report import page, style, write_report
 
 OUTLIER = (40, 24, Reason.OUTLIER, (150, 0))
 
@@ -121,6 +122,45 @@ def test_a_file_without_rows_still_gets_its_summary(tmp_path):
 def test_inputs_that_failed_are_named(tmp_path):
     text = written(tmp_path, {"dog.csv": refinement(walk(20))}, failures=["cat.csv: is empty"])
     assert "1 input could not be refined cat.csv: is empty" in words(text)
+
+
+def test_a_new_reason_gets_a_mark_in_a_colour_of_its_own():
+    more = IntEnum("Reason", [*Reason.__members__, "BAD_LUCK"], start=0)
+    marks = style.marks_for(more)
+    assert set(marks) == set(more) - {more.KEPT}
+    assert marks[more.BAD_LUCK].word == "bad luck"
+    assert len({mark.colour for mark in [*marks.values(), style.UNDECIDED]}) == len(marks) + 1
+
+
+@pytest.mark.parametrize("scale", [0.05, 1, 100])
+def test_crossings_are_counted_on_the_files_own_scale(tmp_path, scale):
+    refined = refinement(walk(), [OUTLIER, (slice(5, 8), 3, Reason.FILLED, 0)])
+    before, after = scale * np.random.default_rng(0).integers(1, 11, (2, 120, 35)) / 10
+    refined.original.scores[:], refined.poses.scores[:] = before, after
+    before[5:8, 3] = -1
+    found = facts(written(tmp_path, {"dog.csv": refined}))
+    cutoffs, counts = found["scores"]["cutoffs"], found["counts"]
+    assert cutoffs[found["scores"]["usual"]] == pytest.approx(0.6 * scale)
+    was, now = (scores.reshape(-1, 1).round(9) >= cutoffs for scores in (before, after))
+    assert counts["passing"] == was.sum(axis=0).tolist()
+    assert counts["rising"] == (now & ~was).sum(axis=0).tolist()
+    assert counts["falling"] == (was & ~now).sum(axis=0).tolist()
+
+
+def test_undecided_runs_are_each_animals_own_and_are_no_repairs(tmp_path):
+    refined = refinement(together({"a": walk(), "b": walk(seed=1)}))
+    left_undecided(refined, slice(20, 40, 2), 5, rejected=True)
+    left_undecided(refined, slice(41, 47, 2), 5)
+    found = facts(written(tmp_path, {"pair.h5": refined}))
+    runs = [(event["step"], event["keypoint"], event["length"]) for event in found["events"]]
+    assert runs == [(10, 5, 10), (20, 5, 3)]
+    totals = [np.sum(counts["marked"], axis=0).tolist() for counts in found["animals"].values()]
+    assert totals == [[0] * len(style.MARKS) + [count] for count in (10, 3)]
+
+
+def test_a_trackers_many_fragments_are_counted_together(tmp_path):
+    found = facts(written(tmp_path, {"a": refinement(replace(walk(), tracks=np.arange(120)))}))
+    assert (len(found["animals"]), found["counts"]["poses"]) == (24, 120)
 
 
 def test_a_file_that_poseprior_did_not_write_is_replaced_only_by_force(tmp_path):

@@ -325,6 +325,7 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
     }
 
 
+@cache
 def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("poseprior.report"),

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _BYTES_A_POINT = 7.5  # a hopeful guess at packed text; too many poses are then cut down
 _BYTES_A_POSE = 8
+_BYTES_OF_FACTS = 7000  # for what does not grow with the poses, such as counts
 _BYTES_AN_ANIMAL = 6000  # of room, for an animal to get counts of its own, which take about half
 _MOST_POSES = 120_000  # beyond which a browser is slow to open the file
 _EVENTS_A_REASON = 12
@@ -58,7 +59,7 @@ def build_section(
     if not len(survey.steps):
         return "", []
     each_pose = _BYTES_A_POINT * len(survey.skeleton.names) + _BYTES_A_POSE
-    count = min(int(room / each_pose), _MOST_POSES)
+    count = min(int(max(room - _BYTES_OF_FACTS, room / 2) / each_pose), _MOST_POSES)
     steps = count * len(survey.distinct_steps) // len(survey.steps)
     each = int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON))
     events = largest_changes(survey, each) + longest_undecided(survey, each)
@@ -125,7 +126,7 @@ def _tracks(excerpt: Excerpt) -> IntArray:
 
 
 def _score_scale(poses: Poses) -> tuple[int, dict[str, Any] | None]:
-    """Return which of ``SCALES`` the scores are on, and the cutoffs to offer if there are scores."""
+    """Return which of ``SCALES`` the scores are on, and the cutoffs to offer, if any."""
     if not sure_score(poses.xy, poses.scores):
         return 0, None
     full = full_score(poses.xy, poses.scores)
@@ -222,10 +223,11 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey, cutoffs: F
     product = np.maximum(spread[..., 0] * spread[..., 1], 1e-12)
     shift = original.xy - refined.xy
     # A score is held as the number of cutoffs that it passes.
-    passed, now_passed = (
-        np.searchsorted(cutoffs.astype(np.float32), comparable_scores(poses), "right")
-        for poses in (original, refined.poses)
-    )
+    before, after = comparable_scores(original), comparable_scores(refined.poses)
+    cutoffs, rescored = cutoffs.astype(np.float32), before != after
+    passed = np.searchsorted(cutoffs, before, "right").astype(np.float32)
+    gained = np.zeros_like(passed)
+    gained[rescored] = np.searchsorted(cutoffs, after[rescored], "right") - passed[rescored]
     channels = {
         "x": refined.xy[..., 0] / unit,
         "y": refined.xy[..., 1] / unit,
@@ -236,7 +238,7 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey, cutoffs: F
         "spreadY": spread[..., 1] / unit,
         "correlation": 10 * np.clip(refined.covariance[..., 1] / product, -1, 1),
         "passed": passed,
-        "gained": now_passed - passed,
+        "gained": gained,
         "confidence": np.where(refined.repaired, 100 * refined.confidence, np.nan),
         "mark": point_marks(refined),
     }

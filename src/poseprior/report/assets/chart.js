@@ -74,6 +74,7 @@ class Chart {
       this.box(this.left, y(value), this.right - this.left, 1, "rgb(31 40 48 / 8%)");
       this.text(String(value), this.left - 5, y(value), "right");
     }
+    this.box(this.left, top + height, this.right - this.left, 1, STYLE.before);
     this.pen.save();
     this.pen.rotate(-Math.PI / 2);
     this.text(title, -top - height / 2, 8);

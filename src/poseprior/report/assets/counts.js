@@ -25,7 +25,9 @@ function showAnimals(recording, cursor) {
     );
   });
   const others = recording.counts.poses - sum(animals.map(([, counts]) => counts.poses));
-  const rest = others ? [make("tr", {}, make("td", {}, "others"), numberCell(grouped(others)))] : [];
+  const rest = others
+    ? [make("tr", {}, make("td", {}, "others"), numberCell(grouped(others)))]
+    : [];
   byId("animals").hidden = !animals.length;
   byId("animal-counts").replaceChildren(...rows, ...rest);
   cursor.watch(

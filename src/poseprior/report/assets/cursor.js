@@ -68,7 +68,9 @@ class Cursor {
   // Goes to the nearest frame that has this animal.
   toAnimal(track) {
     const distance = (pose) => Math.abs(this.recording.steps[pose] - this.step);
-    this.toPose(this.recording.posesOf(track).reduce((a, b) => (distance(b) < distance(a) ? b : a)));
+    this.toPose(
+      this.recording.posesOf(track).reduce((a, b) => (distance(b) < distance(a) ? b : a)),
+    );
   }
 
   toPose(pose, keypoint = this.keypoint) {

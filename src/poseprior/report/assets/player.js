@@ -30,7 +30,8 @@ function drawView(when, box, recording, cursor) {
   const picture = recording.pictures[recording.rows[cursor.pose]];
   if (picture) stage.picture(picture);
   else stage.grid();
-  if (!picture && Object.keys(recording.pictures).length) stage.text("No picture: see above", 8, 16);
+  if (!picture && Object.keys(recording.pictures).length)
+    stage.text("No picture: see above", 8, 16);
   const poses = recording.posesAt(cursor.step).map((pose) => [pose, recording.points(pose)]);
   for (const [pose, points] of poses) {
     if (when === "after" && byId("show-uncertainty").checked) stage.uncertainty(points);

@@ -57,7 +57,8 @@ function describeEvent(recording, { row, keypoint, size, count, length }) {
   const others = count > 1 ? ` and ${counted(count - 1, "other")}` : "";
   const doubt = size && recording.point(pose, keypoint).faint.after ? " (a guess)" : "";
   let change = size ? ` moved ${percent(size)} of body size${doubt}` : `${others} filled in`;
-  if (length) change = ` left undecided${recording.video ? ` for ${counted(length, "frame")}` : ""}`;
+  if (length)
+    change = ` left undecided${recording.video ? ` for ${counted(length, "frame")}` : ""}`;
   return [recording.title(pose), `${recording.names[keypoint]}${change}`];
 }
 

@@ -137,7 +137,8 @@ function drawPositions(chart, samples, cursor) {
         [after, STYLE.after, 2],
       ]) {
         const height = (sample) => y(value(sample));
-        if (joined) (spacing < 0.5 ? drawEnvelope : drawLine)(chart, samples, height, colour, width);
+        if (joined)
+          (spacing < 0.5 ? drawEnvelope : drawLine)(chart, samples, height, colour, width);
         if (!joined || spacing > 8) drawDots(chart, samples, height, colour, 2.5);
       }
       drawMarks(chart, samples, (s) => y(isPlaced(s.before) ? before(s) : after(s)), cursor);

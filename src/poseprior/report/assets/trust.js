@@ -80,7 +80,7 @@ function showMeasures(recording, cursor, cutoff) {
   listSpreads(byId("bone-rows"), bones, ({ low, high }) => high - low, NOTABLE_CHANGE, cursor);
   listSpreads(byId("speed-rows"), speeds, ({ high }) => high, Infinity, cursor);
   byId("measured-on").textContent = [
-    `Measured on ${counted(poses.length, "pose")}`,
+    `Measured on ${counted(poses.length, recording.video ? "frame" : "pose")}`,
     recording.partial ? " from those in this page, which favour the largest changes" : "",
     recording.scores ? ", each time on the points that pass your cutoff." : ".",
   ].join("");
