@@ -83,7 +83,7 @@ def plot_traces(
     names = skeleton_of(poses, refinement.settings).names
     video = is_video(poses, refinement.settings)
     steps = frame_numbers(poses) if video else np.arange(len(poses))
-    rows = np.argsort(steps, kind="stable")
+    rows: IntArray = np.argsort(steps, kind="stable")
     if frames is not None:
         rows = rows[(steps[rows] >= frames[0]) & (steps[rows] <= frames[1])]
     if not len(rows):
@@ -118,7 +118,7 @@ def plot_traces(
             axes.set_xlabel("Frame" if video else "Pose, in the file's order")
         keys = {line.get_label(): line for axes in grid.flat for line in axes.lines}
         drawn.legend(handles=list(keys.values()), loc="outside lower center", ncols=len(keys))
-        if video and poses.tracks is not None:
+        if video and poses.tracks is not None and np.ptp(poses.tracks):
             drawn.suptitle(animal_name(poses, track))
     return drawn
 

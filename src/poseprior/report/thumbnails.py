@@ -33,7 +33,7 @@ def thumbnails(
     """
     pictures: dict[int, dict[str, Any]] = {}
     problems: Counter[str] = Counter()
-    order = order[excerpt.refinement.poses.present.any(axis=1)[order]]
+    order = order[excerpt.refinement.poses.present[order].any(axis=1)]
     for position in order[:_MOST]:
         label, xy = str(excerpt.labels[position]), excerpt.refinement.xy[position]
         picture = _picture(folder, names.get(label, label), xy)
