@@ -67,5 +67,5 @@ def pages(folder: Path) -> None:
     }
     with sync_playwright() as driver:
         chromium, target = driver.chromium.launch(executable_path=program), folder / "report.html"
-        header = ["Report on", "MB", "Seconds to write", "Seconds to open", "ms a jump", "ms a zoom"]
+        header = ["Report on", "MB", "s to write", "s to open", "ms a jump", "ms a zoom"]
         print_table(header, (_row(chromium, target, *case) for case in cases.items()))

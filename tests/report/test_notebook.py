@@ -5,9 +5,9 @@ import pytest
 from matplotlib import pyplot as plt
 from report.planted import as_stills, left_undecided, refinement, together, walk
 
-from poseprior.api import Result
 from poseprior.errors import PosepriorError
 from poseprior.poses import Reason
+from poseprior.result import Result
 
 NAMES = walk(2).names
 FAULTS = [(41, 24, Reason.OUTLIER, (150, 0)), (slice(5, 10, 2), 3, Reason.FILLED, 0)]

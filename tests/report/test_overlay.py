@@ -1,5 +1,6 @@
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ from report.planted import as_stills, refinement, walk
 import poseprior
 from poseprior import media
 from poseprior.errors import PosepriorError
+from poseprior.io.videos import video_of
 from poseprior.kernels.strokes import paint_strokes
 from poseprior.poses import Reason
 from poseprior.report.overlay import write_overlay
@@ -197,3 +199,71 @@ def test_strokes_match_the_distance_to_their_line():
         picture = np.zeros((30, 40, 3), np.uint8)
         paint_strokes(picture, np.array([[*start, *end, radius, 200, 0, 0, 0.5]]))
         assert picture[..., 0] == pytest.approx(100 * (radius + 0.5 - distance).clip(0, 1), abs=1)
+
+
+VIDEOS = ["a/walk.mp4", "a/walk2.avi", "a/walk.2.mp4", "a/m (1).mp4", "a/run.mp4", "b/run.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("poses", "video"),
+    [
+        ("walk.csv", "a/walk.mp4"),
+        ("walkDLC_resnet50_openfieldAug20shuffle1_30000_el.h5", "a/walk.mp4"),
+        ("walk2DeepCut_resnet50_reachingshuffle1_1000.csv", "a/walk2.avi"),
+        ("walk_superanimal_quadruped_hrnet_w32.json", "a/walk.mp4"),
+        ("walk.mp4.predictions.slp", "a/walk.mp4"),
+        ("walk.2.predictions.slp", "a/walk.2.mp4"),
+        ("labels.v001.003_m (1).analysis.h5", "a/m (1).mp4"),
+        ("refined/b/run.csv", "b/run.mp4"),
+        ("walk3.csv", None),
+        ("walk_day2.csv", None),
+        ("catwalk.csv", None),
+    ],
+)
+def test_poses_are_paired_with_the_video_that_they_are_named_after(poses, video):
+    assert video_of(Path(poses), map(Path, VIDEOS)) == (video and Path(video))
+
+
+def test_namesakes_that_nothing_tells_apart_are_an_error():
+    with pytest.raises(PosepriorError, match=r"one video of this name, found a.run\.mp4, b.run"):
+        video_of(Path("run.csv"), map(Path, VIDEOS))
+
+
+@pytest.fixture
+def study(refined, tmp_path):
+    """Videos of different lengths, with refined poses that are named as DeepLabCut does."""
+    for name, frames in {"m1": FRAMES, "m10": 7, "unanalysed": 2}.items():
+        film(tmp_path / f"{name}.mp4", frames)
+        if frames > 2:
+            poseprior.save(refined.take(slice(frames)), tmp_path / f"refined/{name}DLC_resnet.csv")
+    (tmp_path / "refined/weights.csv").write_text("mouse,grams\nm1,23\n")
+    return tmp_path, tmp_path / "refined", tmp_path / "drawn"
+
+
+def test_a_folder_of_videos_is_drawn_with_a_folder_of_poses(command, refined, study):
+    videos, poses, target = study
+    result = command("overlay", videos, poses, "-o", target)
+    assert result.returncode == 0, result.stderr
+    drawn = {path.name: frames_of(path) for path in target.glob("*.mp4")}
+    assert {name: len(frames) for name, frames in drawn.items()} == {
+        "m1DLC_resnet_overlay.mp4": FRAMES,
+        "m10DLC_resnet_overlay.mp4": 7,
+    }
+    assert all(shows(frames[5], refined.xy[5, PAW], Reason.SWAP) for frames in drawn.values())
+    assert write_overlay(*study)[2:] == ["Found no poses for unanalysed.mp4."]
+
+
+def test_a_missing_video_stops_a_folder_and_a_wrong_one_only_its_own_overlay(study):
+    videos, poses, target = study
+    with pytest.raises(PosepriorError, match="expected a folder, for an overlay of each"):
+        write_overlay(videos, poses, videos / "all.mp4")
+    (videos / "m10.mp4").unlink()
+    with pytest.raises(PosepriorError, match=r"no video named as in m10DLC_resnet\.csv.*--partial"):
+        write_overlay(*study)
+    assert not target.exists()
+    film(videos / "m10.mp4", 3)
+    with pytest.raises(PosepriorError, match=r"drew 1 of 2 overlays.*m10\.mp4: has 3 frames"):
+        write_overlay(*study)
+    assert [path.name for path in target.glob("*.mp4")] == ["m1DLC_resnet_overlay.mp4"]
+    (videos / "m10.mp4").unlink()
+    assert "Found no video for m10DLC_resnet.csv." in write_overlay(*study, partial=True)

@@ -10,18 +10,18 @@ from poseprior.cli.console import say
 
 
 def command(
-    video: Annotated[Path, typer.Argument(help="The video, or a folder of images.")],
-    poses: Annotated[Path, typer.Argument(help="The refined file.")],
+    video: Annotated[Path, typer.Argument(help="The video, or a folder of images or of videos.")],
+    poses: Annotated[Path, typer.Argument(help="The refined file, or a folder of them.")],
     output: Annotated[
         Path,
         typer.Option(
-            "-o", "--output", metavar="PATH", help="An .mp4 file or, for images, also a folder."
+            "-o", "--output", metavar="PATH", help="An .mp4 file, or a folder for a folder."
         ),
     ],
     before: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Earlier poses to compare with. By default, the refiner's input."
+            metavar="PATH", help="Earlier poses to compare with. By default, the refiner's input."
         ),
     ] = None,
     trail: Annotated[
@@ -34,9 +34,7 @@ def command(
     ] = None,
     partial: Annotated[
         bool,
-        typer.Option(
-            "--partial", help="Allow poses that end before the video does, or missing images."
-        ),
+        typer.Option("--partial", help="Allow poses that end early, and missing images or videos."),
     ] = False,
     scheme: options.Scheme = None,
     force: options.Force = False,

@@ -44,7 +44,7 @@ _BYTES_A_POINT = 7.5  # a hopeful guess at packed text; too many poses are then 
 _BYTES_A_POSE = 8
 _BYTES_OF_FACTS = 7000  # for what does not grow with the poses, such as counts
 _BYTES_AN_ANIMAL = 6000  # of room, for an animal to get counts of its own, which take about half
-_MOST_POSES = 120_000  # beyond which a browser is slow to open the file
+_MOST_POSES, _MOST_POINTS = 120_000, 950_000  # beyond which a browser is slow to open the file
 _EVENTS_A_REASON = 12
 _TYPICAL = 24
 _PICTURES_SHARE = 0.6
@@ -58,8 +58,9 @@ def build_section(
     """Read ``source`` again; return what fits in ``room`` bytes, and the frames to relabel."""
     if not len(survey.steps):
         return "", []
-    each_pose = _BYTES_A_POINT * len(survey.skeleton.names) + _BYTES_A_POSE
-    count = min(int(max(room - _BYTES_OF_FACTS, room / 2) / each_pose), _MOST_POSES)
+    keypoints = len(survey.skeleton.names)
+    fitting = max(room - _BYTES_OF_FACTS, room / 2) / (_BYTES_A_POINT * keypoints + _BYTES_A_POSE)
+    count = int(min(fitting, _MOST_POSES, _MOST_POINTS / keypoints))
     steps = count * len(survey.distinct_steps) // len(survey.steps)
     each = int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON))
     events = largest_changes(survey, each) + longest_undecided(survey, each)

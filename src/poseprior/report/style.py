@@ -22,12 +22,13 @@ class Mark:
 
 
 _DESCRIBED = {
+    "IDENTITY": Mark("identity", "#e64fa8", "it was on another animal's track, and was put back"),
     "SWAP": Mark("swap", "#a14fd6", "it was on the wrong leg or side, and was put back"),
     "OUTLIER": Mark("outlier", "#e03131", "it was far from where the body allows"),
     "FILLED": Mark("filled", "#0ca678", "it was missing, and was inferred from the rest"),
     "NOISE": Mark("noise", "#e69500", "it was roughly right, and was adjusted"),
 }
-_SPARE_COLOURS = ("#e64fa8", "#8c5a2b", "#7a9a01", "#0b7285")
+_SPARE_COLOURS = ("#8c5a2b", "#7a9a01", "#0b7285")
 
 
 def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
@@ -41,7 +42,7 @@ def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
         by_name[name]: Mark(name.lower().replace("_", " "), colour, "it was corrected")
         for name, colour in zip(others, cycle(_SPARE_COLOURS))
     }
-    return marks | {by_name[name]: mark for name, mark in _DESCRIBED.items()}
+    return marks | {by_name[name]: mark for name, mark in _DESCRIBED.items() if name in by_name}
 
 
 MARKS = marks_for(Reason)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from poseprior import progress
+from poseprior import io, progress
 from poseprior.errors import PosepriorError, cannot, needs_extra
 from poseprior.files import written_whole
 from poseprior.io.output import check_target, claimed, refuse_inputs
@@ -20,7 +20,7 @@ with needs_extra("video", "Drawing an overlay"):
     from PIL import Image, ImageOps
 
     from poseprior import media
-    from poseprior.report.overlay import comparison
+    from poseprior.report.overlay import comparison, folders
     from poseprior.report.overlay.footage import Footage, pair
     from poseprior.report.overlay.painter import Painter
 
@@ -45,15 +45,16 @@ def write_overlay(
     """Draw ``poses`` on ``pictures``, and return sentences on what was drawn.
 
     Args:
-        pictures: A video, or a folder of images.
+        pictures: A video, a folder of images, or a folder of videos.
         poses: A file of poses. If poseprior refined it, its side file gives the earlier
-            positions and the reason for each repair.
-        target: An .mp4 file or, for images, also a folder.
+            positions and the reason for each repair. For a folder of videos, a folder of such
+            files, named after the videos.
+        target: An .mp4 file; a folder for a folder of videos, and if you like for images.
         before: Earlier poses of the same frames, to compare with.
         scheme: What the keypoints are, where the file does not say.
         trail: For how many frames paws and other ends leave a trail.
         fps: The output's frame rate, if not the input's.
-        partial: Allow poses that end before the video does, and images that are not there.
+        partial: Allow poses that end before the video does, and missing images or videos.
         force: Replace files that poseprior did not write.
     """
     if trail < 0 or not (fps is None or 0.01 <= fps <= 10_000):
@@ -61,19 +62,24 @@ def write_overlay(
             f"expected a trail of 0 or more and 0.01 to 10,000 frames a second, "
             f"found {trail} and {fps}"
         )
-    pictures, poses, target = Path(pictures), Path(poses), Path(target)
-    earlier = None if before is None else Path(before)
-    _check_kind(pictures, target)
-    refuse_inputs(target, [pictures, poses, earlier])
-    compared = comparison.load(poses, earlier, scheme)
-    shots = pair(pictures, compared, partial)
-    painter = Painter(compared, trail if compared.video else 0)
-    if target.suffix.lower() == ".mp4":
-        with claimed(target, force=force):
-            count = _write_video(shots, painter, target, fps)
-    else:
-        count = _write_images(shots, painter, target, force)
-    return [f"Drew {count} -> {target}", *compared.notes, *shots.notes]
+
+    def draw(pictures: Path, poses: Path, target: Path, earlier: Path | None) -> list[str]:
+        _check_kind(pictures, target)
+        refuse_inputs(target, [pictures, poses, earlier])
+        compared = comparison.load(poses, earlier, scheme)
+        shots = pair(pictures, compared, partial)
+        painter = Painter(compared, trail if compared.video else 0)
+        if target.suffix.lower() == ".mp4":
+            with claimed(target, force=force):
+                count = _write_video(shots, painter, target, fps)
+        else:
+            count = _write_images(shots, painter, target, force)
+        return [f"Drew {count} -> {target}", *compared.notes, *shots.notes]
+
+    paths = Path(pictures), Path(poses), Path(target), None if before is None else Path(before)
+    if Path(poses).is_dir() and not io.recognised(Path(poses)):  # YOLO's folder is one input.
+        return folders.draw_each(*paths, partial, draw)
+    return draw(*paths)
 
 
 def _check_kind(source: Path, target: Path) -> None:
