@@ -68,6 +68,16 @@ class Poses(RowWise):
         """(rows, keypoints): which points have coordinates."""
         return np.asarray(np.isfinite(self.xy[..., 0]) & np.isfinite(self.xy[..., 1]))
 
+    @property
+    def unlocked(self) -> BoolArray:
+        """(rows,): which poses may change."""
+        return np.ones(len(self), bool) if self.locked is None else ~self.locked
+
+    @property
+    def animals(self) -> IntArray:
+        """(rows,): ``tracks``, or 0 throughout where there is one animal."""
+        return np.zeros(len(self), int) if self.tracks is None else self.tracks
+
 
 class Reason(IntEnum):
     """Why a point changed."""

@@ -95,7 +95,7 @@ def test_a_full_disk(folder, command, filled_by):
 def eager(monkeypatch):
     """Start worker processes however little there is to do."""
     monkeypatch.setattr(executors, "WORTHWHILE_COST", 0)
-    monkeypatch.setattr(executors, "PARCEL_COST", 0)
+    monkeypatch.setattr(executors, "CHUNK_COST", 0)
 
 
 def test_worker_processes_write_what_one_process_would(tmp_path, eager):

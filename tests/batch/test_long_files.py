@@ -102,7 +102,7 @@ def test_a_long_file_is_sampled_from_end_to_end_and_seen_whole(tmp_path, streame
     xy[:1900, 0] = np.nan  # Shown only in a piece that the even spacing misses.
     scores[:, 1] = scores[:100] = 0.01  # Never shown, and a first piece without the animal.
     io.create(replace(seen, xy=xy, scores=scores), tmp_path / "a.csv")
-    contents = resume.read(tmp_path / "a.csv", Settings())
+    contents = resume.scan_file(tmp_path / "a.csv", Settings())
     assert contents.poses.frames[::100].tolist() == [0, 800, 1600, 1900]
     assert contents.inventory.mask.tolist() == [True, False, *[True] * 5]
 

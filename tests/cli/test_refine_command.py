@@ -84,7 +84,7 @@ def test_poses_that_pass_through_are_counted(typed, tmp_path):
         ("refine a.csv --method magic", "magic"),
         ("refine a.csv --method network", "--model"),
         ("refine a.csv --method network --model gone.safetensors", "gone.safetensors"),
-        ("refine a.csv --alpha 1", "--alpha is for"),
+        ("refine a.csv --alpha 1", "--alpha (alpha= in Python) is for"),
         ("refine a.csv --prior a.csv", "expected a prior"),
         ("refine a.csv -o mine.csv", "--force"),
         ("refine a.csv -o mine.csv/out.csv", "mine.csv is not a folder"),

@@ -230,7 +230,7 @@ def test_other_rows_than_were_loaded_leave_the_target_alone(tmp_path, rows):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-@pytest.mark.parametrize(("name", "cause"), [("a.csv", "is the input"), ("b.h5", "format of")])
+@pytest.mark.parametrize(("name", "cause"), [("a.csv", "is an input"), ("b.h5", "format of")])
 def test_wrong_targets_are_refused(tmp_path, name, cause):
     poses = io.load(written(tmp_path / "a.csv", CLEAN))
     with pytest.raises(PosepriorError, match=cause):

@@ -33,3 +33,23 @@ def test_guesses_at_an_absent_animal_are_not_learnt_from():
     alone = poseprior.refine(seen, names=NAMES)
     among = poseprior.refine(np.concatenate([seen, guesses]), names=NAMES)
     np.testing.assert_allclose(among.xy[:60], alone.xy, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["bayes", "admm"])
+def test_faint_scores_are_not_read_on_the_scale_of_other_files(method):
+    scores = np.random.default_rng(0).uniform(0.7, 1, (200, 15))
+    usual, faint = (
+        scored(noisy(photographs(200, seed), 0.04), top * scores)
+        for seed, top in ((1, 1), (2, 0.05))
+    )
+    alone = poseprior.refine(faint, names=NAMES, method=method)
+    together = poseprior.refine([usual, faint], names=NAMES, method=method)[1]
+    assert not together.skipped.any()
+    np.testing.assert_array_equal(together.xy, alone.xy)
+
+
+def test_a_file_of_faint_guesses_beside_other_files_is_left_alone():
+    rng = np.random.default_rng(0)
+    guesses = scored(rng.uniform(0, 600, (200, 15, 2)), rng.uniform(0, 0.05, (200, 15)))
+    result = poseprior.refine([scored(SEEN, 0.9), guesses], names=NAMES)[1]
+    np.testing.assert_array_equal(result.xy, guesses[..., :2])

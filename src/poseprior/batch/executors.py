@@ -17,6 +17,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from poseprior import progress
 from poseprior.errors import PosepriorError, needs_extra
+from poseprior.wording import option
 
 Result = TypeVar("Result")
 
@@ -27,7 +28,7 @@ SMALL_BYTES = 1 << 24
 WORTHWHILE_COST = 1 << 26
 """Starting processes pays for this much work: a few seconds."""
 
-PARCEL_COST = 1 << 23
+CHUNK_COST = 1 << 23
 """About how much work a process is given at a time."""
 
 CONNECT_SECONDS = 15
@@ -114,7 +115,7 @@ class ThisMachine:
         else:
             # The first runs here, so that only one process compiles the kernels.
             yield small[0][0], attempt(work, small[0][1])
-            yield from self._in_processes(work, small[1:], 1 + PARCEL_COST * len(small) // cost)
+            yield from self._in_processes(work, small[1:], 1 + CHUNK_COST * len(small) // cost)
         done = dict(small)
         for position, task in enumerate(tasks):
             if position not in done:
@@ -128,8 +129,8 @@ class ThisMachine:
         self._pool = self._pool or ProcessPoolExecutor(self._workers, context, _prepare)
         left = dict(tasks)
         try:
-            parcels = (tasks[start : start + size] for start in range(0, len(tasks), size))
-            for future in as_completed([self._pool.submit(_each, work, p) for p in parcels]):
+            chunks = (tasks[start : start + size] for start in range(0, len(tasks), size))
+            for future in as_completed([self._pool.submit(_each, work, c) for c in chunks]):
                 for position, result in future.result():
                     del left[position]
                     yield position, result
@@ -140,9 +141,9 @@ class ThisMachine:
 
 
 def _each(
-    work: Callable[..., Result], parcel: list[tuple[int, Task]]
+    work: Callable[..., Result], chunk: list[tuple[int, Task]]
 ) -> list[tuple[int, Result | Failure]]:
-    return [(position, attempt(work, task)) for position, task in parcel]
+    return [(position, attempt(work, task)) for position, task in chunk]
 
 
 def _prepare() -> None:
@@ -173,9 +174,9 @@ class Cluster:
         """Yield each task's position and result, as they finish."""
         # The prior in `work` travels once. As a task's result, unlike scattered data, it can be
         # made again when the only worker that holds it dies.
-        shared = self._client.submit(_opened, _Parcel(work), pure=False)
-        parcels = [_Parcel(task) for task in tasks]
-        futures = self._client.map(_attempt, parcels, work=shared, pure=False)
+        shared = self._client.submit(_opened, _Opaque(work), pure=False)
+        wrapped = [_Opaque(task) for task in tasks]
+        futures = self._client.map(_attempt, wrapped, work=shared, pure=False)
         positions = {future.key: position for position, future in enumerate(futures)}
         for future in _dask().as_completed(futures, loop=self._client.loop):
             position = positions[future.key]
@@ -187,25 +188,25 @@ class Cluster:
 
 
 def _dask() -> Any:
-    with needs_extra("cluster", "--scheduler"):
+    with needs_extra("cluster", option("scheduler")):
         import distributed
 
     return distributed
 
 
-class _Parcel:
+class _Opaque:
     """Keeps Dask from looking inside a dataclass or tuple for tasks of its own."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _opened(parcel: _Parcel) -> Any:
-    return parcel.value
+def _opened(wrapped: _Opaque) -> Any:
+    return wrapped.value
 
 
-def _attempt(parcel: _Parcel, work: Callable[..., Result]) -> Result | Failure:
-    return attempt(work, parcel.value)
+def _attempt(wrapped: _Opaque, work: Callable[..., Result]) -> Result | Failure:
+    return attempt(work, wrapped.value)
 
 
 def _explained(error: BaseException) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from poseprior import io, progress
-from poseprior.arrays import FloatArray
 from poseprior.batch import resume
 from poseprior.batch.plan import Walk
 from poseprior.errors import PosepriorError, concerning, needs_extra
 from poseprior.files import written_whole
+from poseprior.io.formats.poses_3d import Poses3D
 from poseprior.io.output import claimed, content_digest
 from poseprior.poses import Poses
 from poseprior.prior import storage
@@ -21,9 +21,6 @@ from poseprior.refine import pipeline, sampling
 from poseprior.refine.rows import canonical, columns_of
 from poseprior.refine.settings import Settings
 from poseprior.schemes import load_scheme
-
-Poses3D = tuple[FloatArray, tuple[str, ...] | None]
-"""3D poses (poses, keypoints, 3), with their names if they have any."""
 
 
 def sources(inputs: Sequence[Path]) -> list[Path]:
@@ -57,7 +54,7 @@ def read(files: Sequence[Path], settings: Settings) -> list[tuple[str, Poses | P
                 parts.append(found)
                 rows = len(found[0])
             else:
-                contents = resume.read(file, settings)
+                contents = resume.scan_file(file, settings)
                 parts.append(sampling.sample(contents.poses, settings, sampling.share(len(files))))
                 rows = contents.inventory.rows
             facts.append((file, content_digest(file), rows))

@@ -43,11 +43,10 @@ from poseprior.io.output import (
 )
 from poseprior.poses import Poses, Refinement
 from poseprior.refine.outcome import untouched
+from poseprior.wording import option
 
 if TYPE_CHECKING:
     from poseprior.prior.prior import Prior
-
-_PER_POINT = ("covariance", "confidence", "reasons", "depth", "repaired")
 
 
 def check(source: Path | None, target: Path, *, force: bool) -> None:
@@ -61,7 +60,7 @@ def check(source: Path | None, target: Path, *, force: bool) -> None:
     if source and current_record(source):
         raise PosepriorError(
             f"{source}: is already refined, and a second pass would take its repairs for "
-            "detections: give the original, or --force"
+            f"detections: give the original, or {option('force')}"
         )
     _refuse_other_origin(source, target)
 
@@ -73,7 +72,7 @@ def _refuse_other_origin(source: Path | None, target: Path) -> None:
         origin = record.get("input_path") or record.get("input") or "poses in memory"
         raise PosepriorError(
             f"{target}: exists, and was made from another input ({origin}): "
-            "write elsewhere, or --force replaces it"
+            f"write elsewhere, or {option('force')} replaces it"
         )
 
 
@@ -247,7 +246,7 @@ def _in_rows_of(written: Poses, refinement: Refinement) -> Refinement:
         places[key].append(row)
     found = np.array([places[key].popleft() if places[key] else -1 for key in _keys(written)])
     given, result = refinement.take(found[found >= 0]), untouched(written)
-    for name in (*_PER_POINT, "plausibility", "skipped"):
+    for name in sidefile.DIAGNOSTICS:
         getattr(result, name)[found >= 0] = getattr(given, name)
     before = untouched(written).poses
     before.xy[found >= 0] = given.original.xy

@@ -13,7 +13,7 @@ from poseprior.batch import publish
 from poseprior.batch.plan import Job
 from poseprior.errors import PosepriorError
 from poseprior.io import faults_of, sidefile
-from poseprior.io.output import check_target, content_digest, file_state, json_digest
+from poseprior.io.output import content_digest, file_state, json_digest
 from poseprior.poses import Poses
 from poseprior.prior import storage
 from poseprior.prior.prior import Prior
@@ -72,7 +72,7 @@ def files_in(settings: Settings) -> dict[str, Path]:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierRun:
     """How an earlier run refined the same input with the same settings.
 
     Attributes:
@@ -87,7 +87,7 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Input:
     """One input, ready to be grouped with others.
 
     Attributes:
@@ -103,24 +103,24 @@ class Survey:
     digest: str
     state: list[tuple[int, int]]
     inventory: Inventory
-    earlier: Earlier | None = None
+    earlier: EarlierRun | None = None
     contents: Contents | None = None
 
 
-def survey(job: Job, room: float, *, request: Request) -> Survey | None:
+def inspect(job: Job, room: float, *, request: Request) -> Input | None:
     """Look at one input, and keep what was read if it takes no more than ``room`` bytes.
 
     None means that a search of a folder found this file, and it turns out not to hold poses.
     """
     try:
-        return _survey(job, room, request)
+        return _inspect(job, room, request)
     except PosepriorError:
         if job.named or io.recognised(job.source):
             raise
         return None
 
 
-def _survey(job: Job, room: float, request: Request) -> Survey:
+def _inspect(job: Job, room: float, request: Request) -> Input:
     with faults_of(job.source):
         if not (job.source.is_file() or job.source.is_dir()):
             io.load(job.source)  # Says why this is no input, where hashing a pipe would hang.
@@ -132,12 +132,12 @@ def _survey(job: Job, room: float, request: Request) -> Survey:
         intact = job.target.exists() and content_digest(job.target) == record["receipt"]["digest"]
         if not intact:
             publish.check(job.source, job.target, force=request.force)
-        earlier = Earlier(run["prior"], run["learnt_from"], intact)
-        return Survey(job, digest, state, Inventory(**run["inventory"]), earlier)
+        earlier = EarlierRun(run["prior"], run["learnt_from"], intact)
+        return Input(job, digest, state, Inventory(**run["inventory"]), earlier)
     publish.check(job.source, job.target, force=request.force)
-    contents = read(job.source, request.settings)
+    contents = scan_file(job.source, request.settings)
     fits = 1.5 * contents.poses.xy.nbytes <= room  # The half is the scores.
-    return Survey(job, digest, state, contents.inventory, None, contents if fits else None)
+    return Input(job, digest, state, contents.inventory, None, contents if fits else None)
 
 
 def size(source: Path) -> int:
@@ -148,7 +148,7 @@ def size(source: Path) -> int:
         return 0
 
 
-def pieces(source: Path, settings: Settings) -> Iterator[Poses]:
+def read_pieces(source: Path, settings: Settings) -> Iterator[Poses]:
     """Read a file in as few pieces as memory allows."""
     if size(source) <= WHOLE_BYTES:
         yield io.load(source, image_size=settings.image_size)
@@ -156,10 +156,10 @@ def pieces(source: Path, settings: Settings) -> Iterator[Poses]:
         yield from io.pieces(source, PIECE_ROWS, image_size=settings.image_size)
 
 
-def read(source: Path, settings: Settings) -> Contents:
+def scan_file(source: Path, settings: Settings) -> Contents:
     """Pass over a file once, in bounded memory."""
     with progress.task(f"Reading {source.name}"):
-        return scan(pieces(source, settings), settings)
+        return scan(read_pieces(source, settings), settings)
 
 
 def without_copies(files: Sequence[tuple[Path, str, int]]) -> list[int]:
@@ -173,7 +173,7 @@ def without_copies(files: Sequence[tuple[Path, str, int]]) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Choice:
+class PriorChoice:
     """The prior for one group.
 
     Attributes:
@@ -188,46 +188,46 @@ class Choice:
     prior: Prior | None = None
     path: Path | None = None
 
-    def finished(self, found: Survey) -> bool:
+    def finished(self, found: Input) -> bool:
         """Say whether an input's output is already what this prior would give."""
         return bool(found.earlier and found.earlier.intact and found.earlier.prior == self.name)
 
-    def learnt_from(self, found: Survey) -> bool:
+    def learnt_from(self, found: Input) -> bool:
         """Say whether an input is among those that the prior was learnt for."""
         earlier = found.earlier
         return self.own or bool(earlier and earlier.learnt_from and earlier.prior == self.name)
 
 
-def distinct(group: Sequence[Survey]) -> list[Survey]:
+def distinct(group: Sequence[Input]) -> list[Input]:
     """Return the inputs that say something new."""
     files = [(found.job.source, found.digest, found.inventory.rows) for found in group]
     return [group[position] for position in without_copies(files)]
 
 
-def own_name(group: Sequence[Survey], request: Request) -> str:
+def own_name(group: Sequence[Input], request: Request) -> str:
     """Return the name of the prior that exactly these inputs would learn."""
     digests = sorted(found.digest for found in distinct(group))
     return json_digest([request.fingerprint, digests])[:12]
 
 
-def choose(group: Sequence[Survey], request: Request) -> Choice:
+def choose(group: Sequence[Input], request: Request) -> PriorChoice:
     """Return the earlier prior if it still fits ``group``, or else one that is yet to be learnt."""
     own = own_name(group, request)
     roots = dict.fromkeys(found.job.root for found in group)
     for name in [] if request.afresh else dict.fromkeys([*_still_fitting(group), own]):
         paths = [path for root in roots if (path := prior_path(root, name)).is_file()]
-        choice = Choice(name, name == own, None, next(iter(paths), None))
+        choice = PriorChoice(name, name == own, None, next(iter(paths), None))
         if all(map(choice.finished, group)):
             return choice
         for path in paths:
             try:
-                return Choice(name, name == own, storage.load_prior(path), path)
+                return PriorChoice(name, name == own, storage.load_prior(path), path)
             except PosepriorError:  # Damaged, or of another version: it can be learnt again.
                 continue
-    return Choice(own, own=True)
+    return PriorChoice(own, own=True)
 
 
-def _still_fitting(group: Sequence[Survey]) -> list[str]:
+def _still_fitting(group: Sequence[Input]) -> list[str]:
     """Return the earlier priors that know enough of these inputs, the best first."""
     sources = defaultdict(list)
     for found in group:
@@ -249,9 +249,3 @@ def _still_fitting(group: Sequence[Survey]) -> list[str]:
 def prior_path(root: Path, name: str) -> Path:
     """Return where a shared prior is kept. Its name tells it from every other prior."""
     return root / f"prior-{name}.npz"
-
-
-def save_prior(prior: Prior, path: Path) -> None:
-    """Keep ``prior`` with the outputs. Only a copy of the same prior can be under its name."""
-    check_target(path, force=True)
-    storage.save_prior(prior, path)

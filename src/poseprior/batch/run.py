@@ -25,16 +25,17 @@ from poseprior.batch.executors import (
     connected,
 )
 from poseprior.batch.plan import OTHER, Job, describe, nothing_found, plan
-from poseprior.batch.resume import Choice, Request, Survey
+from poseprior.batch.resume import Input, PriorChoice, Request
 from poseprior.errors import PosepriorError, needs_extra
 from poseprior.io import sidefile
-from poseprior.io.output import claimed, file_state, refuse_inputs
+from poseprior.io.output import check_target, claimed, file_state, refuse_inputs
 from poseprior.kernels.runtime import cores
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior.prior import Prior
+from poseprior.prior.storage import save_prior
 from poseprior.refine import pipeline, sampling, windows
 from poseprior.refine.summary import Tally, verdict
-from poseprior.wording import counted, some
+from poseprior.wording import counted, option, some
 
 MOST_REMARKS = 12
 MOST_PASSED = 3
@@ -105,8 +106,8 @@ class Batch:
         lines += self.notes
         if self.finished:
             lines.append(
-                "Skipped, as already refined with the same input and settings "
-                f"(--afresh does it again): {_places(self.finished)}"
+                "Skipped, as already refined with the same input and settings; "
+                f"{option('afresh')} does it again: {_places(self.finished)}"
             )
         if self.passed_over.total():
             lines.append(f"Passed over other files: {describe(self.passed_over)}.")
@@ -191,11 +192,11 @@ def _check_report(report: Path | None, images: Path | None) -> None:
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise PosepriorError(f"{report}: expected the report's name to end in .html")
     if images and not report:
-        raise PosepriorError("--images is for the report's gallery: add --report FILE.html")
+        raise PosepriorError(f"images are for the report's gallery: add {option('report')}")
     if images and not images.is_dir():
         raise PosepriorError(f"{images}: expected a folder of images")
     if images:
-        with needs_extra("video", "--images"):
+        with needs_extra("video", option("images")):
             import poseprior.media  # noqa: F401
 
 
@@ -230,34 +231,34 @@ class Run:
 
     def refine(self, jobs: Sequence[Job]) -> Batch:
         """Refine ``jobs``. A file that fails is recorded, and the rest go on."""
-        surveys = self._survey(jobs)
+        inputs = self._inspect(jobs)
         if self.request.settings.separately:
-            self._refine_each(surveys)
+            self._refine_each(inputs)
         else:
             groups = defaultdict(list)
-            for found in surveys:
+            for found in inputs:
                 groups[found.inventory.group].append(found)
             for group in groups.values():
                 self._refine_together(group)
         return self._outcome
 
-    def _survey(self, jobs: Sequence[Job]) -> list[Survey]:
+    def _inspect(self, jobs: Sequence[Job]) -> list[Input]:
         sizes = [resume.size(job.source) for job in jobs]
         rooms = _rooms(sizes) if self.executor.local else [0.0] * len(jobs)
         tasks = [
             Task(job.source, size, size // 3, (job, room))  # parsing is a third of the work
             for job, size, room in zip(jobs, sizes, rooms, strict=True)
         ]
-        work = partial(resume.survey, request=self.request)
-        surveys = list(self._map("Reading", work, tasks).values())
-        self._outcome.passed_over[OTHER] += surveys.count(None)
-        return [found for found in surveys if found]
+        work = partial(resume.inspect, request=self.request)
+        inputs = list(self._map("Reading", work, tasks).values())
+        self._outcome.passed_over[OTHER] += inputs.count(None)
+        return [found for found in inputs if found]
 
-    def _refine_each(self, surveys: list[Survey]) -> None:
-        choices = [Choice(resume.own_name([s], self.request), True) for s in surveys]
-        self._write(list(zip(surveys, choices, strict=True)), None)
+    def _refine_each(self, inputs: list[Input]) -> None:
+        choices = [PriorChoice(resume.own_name([s], self.request), True) for s in inputs]
+        self._write(list(zip(inputs, choices, strict=True)), None)
 
-    def _refine_together(self, group: list[Survey]) -> None:
+    def _refine_together(self, group: list[Input]) -> None:
         choice = resume.choose(group, self.request)
         prior = choice.prior
         if not all(map(choice.finished, group)):
@@ -271,7 +272,7 @@ class Run:
                 prior = learnt
         self._write([(found, choice) for found in group], prior)
 
-    def _learn(self, group: list[Survey], choice: Choice) -> Prior:
+    def _learn(self, group: list[Input], choice: PriorChoice) -> Prior:
         sources = resume.distinct(group)
         shares = sampling.shares([found.inventory for found in sources])
         tasks = [_task(sources[at], 0, limit) for at, limit in shares.items()]
@@ -279,7 +280,8 @@ class Run:
         prior = pipeline.learn(list(samples.values()), self.request.settings, self.start)
         if self.saves_priors:
             path = resume.prior_path(group[0].job.root, choice.name)
-            resume.save_prior(prior, path)
+            check_target(path, force=True)  # Only a copy of this prior can be under its name.
+            save_prior(prior, path)
             self._outcome.learnt.append(path)
         redone = [s for s in group if s.earlier and s.earlier.intact and not choice.finished(s)]
         if redone:
@@ -289,7 +291,7 @@ class Run:
             )
         return prior
 
-    def _write(self, chosen: list[tuple[Survey, Choice]], prior: Prior | None) -> None:
+    def _write(self, chosen: list[tuple[Input, PriorChoice]], prior: Prior | None) -> None:
         tasks = []
         for found, choice in chosen:
             if found.job.source in self._outcome.failed:
@@ -318,7 +320,7 @@ class Run:
                     results[position] = result
         return dict(sorted(results.items()))
 
-    def _fail(self, group: list[Survey], failure: Failure) -> None:
+    def _fail(self, group: list[Input], failure: Failure) -> None:
         reason = failure.message.removeprefix(f"{group[0].job.source}: ")
         for found in group:
             self._outcome.failed.setdefault(found.job.source, f"{found.job.source}: {reason}")
@@ -333,19 +335,19 @@ def _rooms(sizes: list[int]) -> list[float]:
     return [math.inf, *rooms[1:]]
 
 
-def _task(found: Survey, cost: int, *arguments: Any) -> Task:
+def _task(found: Input, cost: int, *arguments: Any) -> Task:
     size = sum(size for size, _ in found.state)
     done = not cost and found.contents  # All that is left is to choose some rows.
     return Task(found.job.source, size, 0 if done else size + cost, (found, *arguments))
 
 
-def _sample(found: Survey, limit: int, *, request: Request) -> Poses:
-    contents = found.contents or resume.read(found.job.source, request.settings)
+def _sample(found: Input, limit: int, *, request: Request) -> Poses:
+    contents = found.contents or resume.scan_file(found.job.source, request.settings)
     return sampling.sample(contents.poses, request.settings, limit)
 
 
 def _refine_file(
-    found: Survey,
+    found: Input,
     prior_name: str,
     learnt_from: bool,
     *,
@@ -355,10 +357,10 @@ def _refine_file(
 ) -> Written:
     """Refine one file under ``prior``, or with none under what it learns itself from ``start``."""
     job, settings, tally = found.job, request.settings, Tally()
-    contents = found.contents or resume.read(job.source, settings)
+    contents = found.contents or resume.scan_file(job.source, settings)
     prior = prior or pipeline.learn(sampling.samples([contents], settings), settings, start)
     model = pipeline.adapt(contents, prior, settings)
-    pieces = [contents.poses] if contents.whole else resume.pieces(job.source, settings)
+    pieces = [contents.poses] if contents.whole else resume.read_pieces(job.source, settings)
 
     def refined() -> Iterator[Refinement]:
         nonlocal tally

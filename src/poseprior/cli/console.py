@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TextIO
 
 from poseprior import progress
@@ -32,14 +32,9 @@ def _write(text: str, stream: TextIO) -> None:
     print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-@contextmanager
-def progress_bars() -> Iterator[None]:
+def progress_bars() -> AbstractContextManager[None]:
     """Draw the library's tasks as bars, if someone is watching."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    with progress.shown_by(_Bars().show):
-        yield
+    return progress.shown_by(_Bars().show) if sys.stderr.isatty() else nullcontext()
 
 
 class _Bars:

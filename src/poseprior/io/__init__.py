@@ -13,7 +13,7 @@ from poseprior.errors import PosepriorError, cannot
 from poseprior.files import written_whole
 from poseprior.io.document import FormatError, NotPosesError, RefinedRows
 from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document, poses_3d
-from poseprior.io.output import file_identity
+from poseprior.io.output import refuse_inputs
 from poseprior.poses import Poses
 from poseprior.rowwise import joined
 
@@ -83,8 +83,7 @@ def save_pieces(
     source, target = Path(source), Path(target)
     with faults_of(source):
         document = open_document(source, image_size)
-        if file_identity(target) == file_identity(source):
-            raise PosepriorError(f"{target}: this is the input: choose another place to write")
+        refuse_inputs(target, [source])
         named = CONTAINERS.get(target.suffix.lower())
         if source.is_file() and named not in (None, container(source)):
             raise PosepriorError(
@@ -111,7 +110,7 @@ def create(poses: Poses, target: str | Path) -> None:
         import_module(f"poseprior.io.formats.{name}").create(poses, draft)
 
 
-def read_3d(path: str | Path) -> poses_3d.Poses3d | None:
+def read_3d(path: str | Path) -> poses_3d.Poses3D | None:
     """Return 3D poses (poses, points, 3) and their names, or None if the file is not 3D."""
     with faults_of(Path(path)):
         return poses_3d.read(Path(path))
@@ -126,7 +125,7 @@ def image_names(path: str | Path) -> dict[Any, str]:
     from poseprior.io.patching import json_text
 
     with faults_of(path):
-        return coco.image_files(json_text.JsonText(path).root)
+        return coco.image_names(json_text.JsonText(path).root)
 
 
 def file_names(poses: Poses) -> dict[str, str]:

@@ -18,7 +18,7 @@ from poseprior.io.document import (
     points,
     three_dimensional,
 )
-from poseprior.io.indexing import Column, RowIndex, numbered
+from poseprior.io.indexing import Column, RowIndex, number_keys
 from poseprior.poses import Poses
 
 AXES = {"x": 0, "y": 1, "likelihood": 2, "score": 2, "confidence": 2, "conf": 2}
@@ -148,8 +148,8 @@ def find_columns(headings: Sequence[Heading], *, spatial: bool = False) -> Colum
     if any(animal != _NO_ANIMAL for animal, _ in kept):
         kept = {key: point for key, point in kept.items() if key[0] != _NO_ANIMAL}
 
-    animals = numbered(animal for animal, _ in kept)
-    names = numbered(name for _, name in kept)
+    animals = number_keys(animal for animal, _ in kept)
+    names = number_keys(name for _, name in kept)
     check_size(len(animals), len(names))
     unscored = [name for (_, name), point in kept.items() if 2 not in point]
     if 0 < len(unscored) < len(kept):

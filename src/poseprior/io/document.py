@@ -122,7 +122,7 @@ class RefinedRows:
     """Hands out the rows of consecutive pieces in blocks of whatever size a writer reads."""
 
     def __init__(self, pieces: Iterable[Poses], name: str) -> None:
-        self._pieces = (Poses(each.xy, each.scores, locked=_locked(each)) for each in pieces)
+        self._pieces = (Poses(each.xy, each.scores, locked=~each.unlocked) for each in pieces)
         self._rest: Poses | None = None
         self._name = name
 
@@ -139,7 +139,7 @@ class RefinedRows:
         after = self._take(len(before))
         if after.xy.shape != before.xy.shape:
             raise self._mismatch(f"poses of shape {after.xy.shape[1:]}, not {before.xy.shape[1:]}")
-        free = ~(_locked(before) | _locked(after))[:, None]
+        free = (before.unlocked & after.unlocked)[:, None]
         was, now = before.present, after.present
         # Comparing in the precision of the new values leaves float32 copies unchanged.
         shifted = before.xy.astype(after.xy.dtype, copy=False) != after.xy
@@ -175,7 +175,3 @@ class RefinedRows:
             f"{self._name}: expected the poses that were loaded from it, found {found}: "
             "keep every row and keypoint, and do not change the file before saving"
         )
-
-
-def _locked(poses: Poses) -> BoolArray:
-    return np.zeros(len(poses), bool) if poses.locked is None else poses.locked

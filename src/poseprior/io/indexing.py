@@ -149,7 +149,7 @@ class RowIndex:
         return with_tracks(poses, self._each(videos).tolist(), animals.tolist())
 
     def _with_images(self, poses: Poses, names: NDArray[Any]) -> Poses:
-        images = image_names([_as_text(names).tolist()])
+        images = image_paths([_as_text(names).tolist()])
         return replace(poses, images=self._each(images), labels=poses.scores is None)
 
     def _each(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -174,7 +174,7 @@ def _kind(index: NDArray[Any]) -> str | None:
     if index.dtype.kind in "mM":
         return "times"
     known = index[np.isfinite(index)]
-    return None if not len(known) else "frames" if whole(known).all() else "times"
+    return None if not len(known) else "frames" if are_integers(known).all() else "times"
 
 
 def _stray(cells: NDArray[np.str_]) -> str | None:
@@ -199,7 +199,7 @@ def _guessed_kind(first: NDArray[Any]) -> str | None:
 def _frames(index: NDArray[Any]) -> IntArray:
     if index.dtype.kind == "U":
         found = _stray(index) or index[0]
-    elif (sound := whole(_as_numbers(index))).all():
+    elif (sound := are_integers(_as_numbers(index))).all():
         return index.astype(np.int64)
     else:
         found = _as_text(index[~sound])[0]
@@ -316,9 +316,9 @@ def with_tracks(poses: Poses, videos: Sequence[str], animals: Sequence[str]) -> 
     in a frame: where a person's label stands beside the prediction that it corrects, the label.
     """
     keys = list(zip(videos, animals, strict=True))
-    numbers = numbered(keys)
+    numbers = number_keys(keys)
     groups = np.array([numbers[key] for key in keys], np.int64)
-    free = np.ones(len(poses), bool) if poses.locked is None else ~poses.locked
+    free = poses.unlocked
     single: set[str] = set()
     if poses.frames is not None:
         crowded = set(groups[_repeats(groups * 2 + free, poses.frames, free)].tolist())
@@ -380,17 +380,17 @@ def untracked(poses: Poses) -> Poses:
     return replace(poses, tracks=np.full(len(poses), -1), track_names=())
 
 
-def numbered(keys: Iterable[Key]) -> dict[Key, int]:
+def number_keys(keys: Iterable[Key]) -> dict[Key, int]:
     """Number the distinct keys in order of first appearance."""
     return {key: number for number, key in enumerate(dict.fromkeys(keys))}
 
 
-def whole(numbers: FloatArray) -> BoolArray:
+def are_integers(numbers: FloatArray) -> BoolArray:
     """Return which numbers could be those of frames."""
     return np.asarray((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53))
 
 
-def image_names(parts: Sequence[Iterable[str]]) -> NDArray[np.str_]:
+def image_paths(parts: Sequence[Iterable[str]]) -> NDArray[np.str_]:
     """Join the columns of an index into paths, with the same slashes on every system."""
     paths = ("/".join(row).replace("\\", "/") for row in zip(*parts, strict=True))
     return np.array(list(paths), dtype=np.str_)

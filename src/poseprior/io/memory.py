@@ -20,7 +20,7 @@ from poseprior.io.document import (
     points,
     three_dimensional,
 )
-from poseprior.io.indexing import INDEX, RowIndex, image_names, with_tracks
+from poseprior.io.indexing import INDEX, RowIndex, image_paths, with_tracks
 from poseprior.poses import Poses
 
 Restore = Callable[[Poses], Any]
@@ -131,7 +131,7 @@ def _from_frame(frame: Any) -> _Adapted:
 def _frame_column(frame: Any, at: int) -> NDArray[Any]:
     if at == INDEX and frame.index.nlevels > 1:
         levels = range(frame.index.nlevels)
-        return image_names([map(str, frame.index.get_level_values(level)) for level in levels])
+        return image_paths([map(str, frame.index.get_level_values(level)) for level in levels])
     column = frame.index.to_series() if at == INDEX else frame.iloc[:, at]
     if column.dtype.kind in "mM":
         return np.asarray(column - column.min())  # which drops any time zone
@@ -208,7 +208,7 @@ def _from_sleap(labels: Any) -> _Adapted:
     poses = Poses(xy, None if only else scores, skeletons.pop(), locked=locked, labels=only)
     if all(isinstance(frame.video.filename, list) for frame, _ in rows):
         images = [frame.video.filename[frame.frame_idx] for frame, _ in rows]
-        poses = replace(poses, images=image_names([images]))
+        poses = replace(poses, images=image_paths([images]))
     else:
         poses = replace(poses, frames=np.array([frame.frame_idx for frame, _ in rows], np.int64))
     videos = {id(video): f"video {number}" for number, video in enumerate(labels.videos, 1)}

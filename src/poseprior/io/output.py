@@ -16,6 +16,7 @@ from typing import Any
 
 from poseprior.errors import PosepriorError, cannot
 from poseprior.files import written_whole
+from poseprior.wording import option
 
 Identity = tuple[int, int] | str
 
@@ -167,7 +168,7 @@ def check_target(
         for file in member_files(target):
             if not known or file_digest(file) not in known:
                 why = "it is not as poseprior left it" if known else "poseprior did not write it"
-                raise PosepriorError(f"{file}: exists, and {why}: --force replaces it")
+                raise PosepriorError(f"{file}: exists, and {why}: {option('force')} replaces it")
 
 
 @contextmanager

@@ -26,13 +26,14 @@ from poseprior.files import written_whole
 from poseprior.io.output import RECORD, Manifest, content_digest, read_record, side_path
 from poseprior.poses import Poses, Reason, Refinement, SelfCheck
 from poseprior.rowwise import joined
+from poseprior.wording import option
 
 VERSION = 1
 PIECE_ROWS = 16_384
 BYTES_IN_MEMORY = 1 << 25
 """Each array waits in memory up to this size, and on disk beyond it."""
 
-_AS_THEY_ARE = (
+DIAGNOSTICS = (
     "covariance",
     "confidence",
     "reasons",
@@ -41,6 +42,7 @@ _AS_THEY_ARE = (
     "repaired",
     "skipped",
 )
+"""The arrays of a ``Refinement`` that are stored as they are."""
 
 
 class Writer(ExitStack):
@@ -96,7 +98,7 @@ def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:
     original = piece.original
     arrays = {
         "shift": piece.xy - original.xy,
-        **{name: getattr(piece, name) for name in _AS_THEY_ARE},
+        **{name: getattr(piece, name) for name in DIAGNOSTICS},
         "scores_before": original.scores,
         "frames": original.frames,
         "tracks": original.tracks,
@@ -140,7 +142,7 @@ def pieces(output: Path, rows: int = PIECE_ROWS) -> Iterator[Refinement]:
                 raise ValueError("it has more poses than its file")
     except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PosepriorError(
-            f"{side}: is damaged ({error}): refine again, with --afresh"
+            f"{side}: is damaged ({error}): refine again, with {option('afresh')}"
         ) from error
 
 
@@ -163,7 +165,7 @@ def _refinement(poses: Poses, arrays: dict[str, NDArray[Any]], about: dict[str, 
     return Refinement(
         original=replace(poses, xy=poses.xy - arrays["shift"], scores=scores),
         poses=poses,
-        **{name: arrays[name] for name in _AS_THEY_ARE},
+        **{name: arrays[name] for name in DIAGNOSTICS},
         checks=tuple(SelfCheck(**check) for check in about["checks"]),
         notes=tuple(about["notes"]),
         settings=about["settings"],

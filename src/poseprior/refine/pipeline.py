@@ -20,7 +20,7 @@ from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, SavedState, in
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
-from poseprior.refine.rows import clips_of, columns_of, is_video, numbered, split, unrelated
+from poseprior.refine.rows import clips_of, columns_of, numbered, split, treated_as_video, unrelated
 from poseprior.refine.sampling import Contents, Inventory, sample, scan
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import called
@@ -113,7 +113,7 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
     order, kept = columns_of(prior.names, poses.names), _kept(prior.names, settings)
     sure, full = sure_score(poses.xy, poses.scores), full_score(poses.xy, poses.scores)
     used = settings.record() | {
-        "video": is_video(poses, settings),
+        "video": treated_as_video(poses, settings),
         "scheme": settings.scheme or prior.scheme,
         "species": prior.species,
     }
@@ -251,7 +251,7 @@ def _time_unused(poses: Poses, video: set[bool], settings: Settings) -> Iterator
         yield f"{_AS_STILLS}the method {settings.method} does not use time."
     elif settings.uses_time and settings.video is None and unrelated(poses):
         yield f"{_AS_STILLS}consecutive rows are no more alike than any two."
-    elif is_video(poses, settings) and len(poses) > 1 and video == {False}:
+    elif treated_as_video(poses, settings) and len(poses) > 1 and video == {False}:
         yield (
             f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "
             "tracks."

@@ -17,7 +17,7 @@ _FEWEST_PAIRS, _MOST_PAIRS = 20, 300  # of consecutive rows, for telling whether
 _APART, _AS_FAR = 0.15, 0.75  # shares of body size, and of the distance between any two rows
 
 
-def is_video(poses: Poses, settings: Settings) -> bool:
+def treated_as_video(poses: Poses, settings: Settings) -> bool:
     """Return whether the rows are to be treated as frames."""
     if not settings.uses_time:
         return False
@@ -30,7 +30,7 @@ def unrelated(poses: Poses) -> bool:
     """Say whether consecutive rows of an animal are far apart, and hardly closer than any two."""
     if poses.frames is None or poses.labels:
         return False
-    tracks = np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
+    tracks = poses.animals
     order = np.lexsort((poses.frames, tracks))
     steps = np.diff(poses.frames[order])
     [pairs] = np.nonzero((np.diff(tracks[order]) == 0) & (steps == 1) & (tracks[order[1:]] >= 0))
@@ -57,7 +57,7 @@ def numbered(poses: Poses, settings: Settings, start: int = 0) -> Poses:
     if poses.frames is not None or not settings.video:
         return poses
     if poses.images is None:
-        tracks = np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
+        tracks = poses.animals
         order = np.argsort(tracks, kind="stable")
         frames = np.empty(len(poses), int)
         frames[order] = np.arange(len(poses)) - np.searchsorted(tracks[order], tracks[order])
@@ -83,10 +83,10 @@ def split(poses: Poses, settings: Settings) -> tuple[IntArray, list[IntArray]]:
     A track that claims two poses in one frame has no identity there, so both are stills. So is
     a frame with neither neighbour. Locked rows are left out.
     """
-    rows = np.arange(len(poses)) if poses.locked is None else np.flatnonzero(~poses.locked)
-    if poses.frames is None or not is_video(poses, settings):
+    rows = np.flatnonzero(poses.unlocked)
+    if poses.frames is None or not treated_as_video(poses, settings):
         return rows, []
-    tracks = np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
+    tracks = poses.animals
     order = rows[np.lexsort((poses.frames[rows], tracks[rows]))]
     steps = np.full(len(order) + 1, -1)  # in frames, on each side of each row; -1 between tracks
     steps[1:-1] = np.where(np.diff(tracks[order]), -1, np.diff(poses.frames[order]))

@@ -55,10 +55,12 @@ class Inventory:
         """Take stock of ``poses``."""
         names, count = poses.names or (), poses.xy.shape[1]
         keypoints = canonical(names) or (count, poses.scheme)
-        # What is learnt includes what scores say, so percentages are kept from probabilities.
-        power = round(log10(max(sure_score(poses.xy, poses.scores), 1)))
-        group = repr((keypoints, poses.labels, poses.scores is None, power))
         stills, tracks = split(numbered(poses, settings), settings)
+        # Stills share what their scores mean, so only those on one scale learn together. A track's
+        # scores are read on its own scale, and faint ones are just a hard video.
+        power = round(log10(sure_score(poses.xy, poses.scores) or 1))
+        scale = max(power, 0) if tracks else power
+        group = repr((keypoints, poses.labels, poses.scores is None, scale))
         ids = names if len(set(names)) == count else map(str, range(count))
         shown = dict(zip(ids, membership.shown(poses).tolist(), strict=True))
         by_animal = membership.shown_by_animal(poses)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from poseprior.errors import PosepriorError
 from poseprior.poses import Reason
 from poseprior.refine.refiner import REFINERS, Entry
+from poseprior.wording import option
 
 if TYPE_CHECKING:
     from poseprior.prior.prior import Prior
@@ -78,13 +79,11 @@ class Settings:
             raise PosepriorError(f"expected a method of {methods}, found {self.method}")
         for entry in REFINERS:
             given = getattr(self, entry.option, None) is not None
-            if entry.required and given != (entry.method == self.method):
-                raise PosepriorError(
-                    f"--method {entry.method} and --{entry.option} go together: give both"
-                )
+            if entry.required and not given and entry.method == self.method:
+                raise PosepriorError(f"the method {entry.method} needs {option(entry.option)}")
             if given and entry.method != self.method:
                 raise PosepriorError(
-                    f"--{entry.option} is for --method {entry.method}, "
+                    f"{option(entry.option)} is for the method {entry.method}, "
                     f"but the method is {self.method}"
                 )
         if self.alpha is not None and not 0 < self.alpha < float("inf"):

@@ -61,7 +61,7 @@ class Tally:
         original = refinement.original
         present = original.present
         seen = present.any(axis=1)
-        locked = seen & (False if original.locked is None else original.locked)
+        locked = seen & ~original.unlocked
         moved, reasons, repaired = refinement.moved, refinement.reasons, refinement.repaired
         rejected = repaired & (moved == 0)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -127,7 +127,7 @@ class Tally:
             return []
         return [
             f"Unusually many detected points were changed ({overruled / self.points:.0%}): "
-            "look at them (--report) before relying on the result."
+            "look at them in a report before relying on the result."
         ]
 
     def _repairs(self) -> str:
@@ -160,7 +160,7 @@ def self_check(
     """
     misses = misses[np.isfinite(misses)]
     if not misses.size:
-        verdict = "There is too little data for a self-check: look at the changes (--report)."
+        verdict = "There is too little data for a self-check: look at the changes in a report."
         return SelfCheck(body.name, float("nan"), trust, verdict)
     error = float(np.median(misses))
     verdict = (

@@ -132,7 +132,7 @@ class Coco(Document):
         return choices.pop() if choices else None
 
 
-def image_files(root: Any) -> dict[Any, str]:
+def image_names(root: Any) -> dict[Any, str]:
     """Return the file name of each image that a document of annotations lists, by its id."""
     images = root.get("images") if isinstance(root, dict) else None
     return {

@@ -22,7 +22,7 @@ from poseprior.io.document import (
     check_size,
     differs,
 )
-from poseprior.io.indexing import INDEX, Column, image_names
+from poseprior.io.indexing import INDEX, Column, image_paths
 from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
@@ -140,7 +140,7 @@ class _Frame:
             table = hdf5.dataset(group, "table")
             kind, values = hdf5.attribute(table, "index_kind"), table[rows, "index"]
         elif hdf5.attribute(group, "axis1_variety") == "multi":
-            return image_names(_levels(group, "axis1", rows)[0])
+            return image_paths(_levels(group, "axis1", rows)[0])
         else:
             axis = hdf5.dataset(group, "axis1")
             kind, values = hdf5.attribute(axis, "kind"), axis[rows]

@@ -20,7 +20,7 @@ from poseprior.io.document import (
     points,
     three_dimensional,
 )
-from poseprior.io.indexing import Clock, frame_period, numbered
+from poseprior.io.indexing import Clock, frame_period, number_keys
 from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
@@ -52,7 +52,7 @@ class Nwb(Document):
         containers = _containers(file)
         every = [group for series in containers.values() for group in series.values()]
         self._scored = all(hdf5.find(group, "confidence") is not None for group in every)
-        names = numbered(name for series in containers.values() for name in series)
+        names = number_keys(name for series in containers.values() for name in series)
         samples = [_sample_frames(series) for series in containers.values()]
         self._frames = [_union(each.values()) for each in samples]
         starts = np.cumsum([0, *map(len, self._frames)])

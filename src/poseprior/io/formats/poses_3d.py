@@ -11,14 +11,14 @@ from poseprior.io.columns import Table
 from poseprior.io.document import MAX_POINTS, FormatError, NotPosesError, check_size
 from poseprior.io.formats import container, open_document
 
-Poses3d = tuple[FloatArray, tuple[str, ...]]
-"""(poses, points, 3) with NaN where missing, and the points' names."""
+Poses3D = tuple[FloatArray, tuple[str, ...] | None]
+"""(poses, points, 3) with NaN where missing, and the points' names if they have any."""
 
 _MAX_INFLATION = 200
 _SMALL_BYTES = 1 << 26
 
 
-def read(path: Path) -> Poses3d | None:
+def read(path: Path) -> Poses3D | None:
     """Return the 3D poses in the file, or None if it holds something else."""
     if not path.is_file():
         return None
@@ -35,7 +35,7 @@ def read(path: Path) -> Poses3d | None:
     return np.concatenate([columns.gather(cells) for cells, _ in table.blocks()]), columns.names
 
 
-def _read_npz(path: Path) -> Poses3d:
+def _read_npz(path: Path) -> Poses3D:
     try:
         with zipfile.ZipFile(path) as archive:
             declared = sum(member.file_size for member in archive.infolist())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from poseprior.io.document import Document, FormatError, RefinedRows, check_size, points
-from poseprior.io.indexing import image_names, with_tracks
+from poseprior.io.indexing import image_paths, with_tracks
 from poseprior.io.patching.json_text import JsonText, boxes
 from poseprior.poses import Poses
 
@@ -76,7 +76,7 @@ class SuperAnimal(Document):
         poses = replace(poses, boxes=corners, scheme=_SCHEMES.get(poses.xy.shape[1]))
         keys = [key for key, _ in found]
         if isinstance(self._text.root, dict):
-            yield replace(poses, images=image_names([keys]))
+            yield replace(poses, images=image_paths([keys]))
         else:
             blank = [""] * len(poses)
             yield with_tracks(replace(poses, frames=np.array(keys)), blank, blank)

@@ -33,6 +33,7 @@ from poseprior.io.document import (
 from poseprior.io.indexing import with_tracks
 from poseprior.io.output import member_files, read_record, side_path
 from poseprior.poses import Poses
+from poseprior.wording import option
 
 FIRST = 5
 """The class and the box (centre x, centre y, width, height) come before the points."""
@@ -390,7 +391,7 @@ def _picture_sizes(
         if picture is None or not picture.is_file():
             raise FormatError(
                 "YOLO labels are shares of the image's width and height, and no image or video "
-                f"for {stem}.txt was found: give --image-size WIDTHxHEIGHT (image_size in Python)"
+                f"for {stem}.txt was found: give them with {option('image_size')}"
             )
         pictures[stem] = picture
     from poseprior.media import picture_size

@@ -24,7 +24,7 @@ from poseprior.io.document import (
     RefinedRows,
     differs,
 )
-from poseprior.io.indexing import INDEX, Column, image_names, role_of, whole
+from poseprior.io.indexing import INDEX, Column, are_integers, image_paths, role_of
 
 BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 24
@@ -178,7 +178,7 @@ class CsvTable(Table):
         if places[0] == 0 and (label := parts[0][-1]).lower() in _SUMMARIES:
             raise FormatError(f"expected a pose in every row, found {label!r}: delete that row")
         if len(parts) > 1:
-            return image_names([part.to_list() for part in parts])
+            return image_paths([part.to_list() for part in parts])
         is_name = role_of(self._titles[at]) in ("image", "track", "video")
         values = None if is_name else _index_values(parts[0])
         return np.array(parts[0].to_list(), np.str_) if values is None else values
@@ -394,7 +394,7 @@ def _index_values(cells: pl.Series) -> NDArray[Any] | None:
     if not (numbers := cells.cast(pl.Int64, strict=False)).has_nulls():
         return numbers.to_numpy()
     numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    if not whole(numbers.to_numpy()).all() or cells.str.contains(r"\d\D000$").any():
+    if not are_integers(numbers.to_numpy()).all() or cells.str.contains(r"\d\D000$").any():
         # Beside whole numbers, 1,234 and 1.234 can only be thousands.
         plain = cells.str.contains(r"^\d{1,3}$")
         grouped = cells.str.contains(r"^[1-9]\d{0,2}(\D\d{3})+$")

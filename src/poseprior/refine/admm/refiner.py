@@ -25,6 +25,7 @@ from poseprior.refine.refiner import Adapted, Clip
 from poseprior.refine.summary import off_the_rig, self_check
 from poseprior.refine.uncertainty import assemble, beats_chance, hidden_misses, hit_rates, in_pieces
 from poseprior.rowwise import joined
+from poseprior.wording import option
 
 _DOUBTFUL = 0.1  # the weight below which a point starts to count as missing
 _LEAST_SHARE = 0.1  # so that it does even in a file with no noise
@@ -72,7 +73,7 @@ class AdmmRefiner:
         notes = off_the_rig(part, "left in place")
         if calibration.noise == 0 and min(calibration.shares) < 1:
             notes += (
-                "No noise was found, so little is changed: give --alpha to apply the whole fit.",
+                f"No noise was found, so little changes: {option('alpha')} applies the whole fit.",
             )
         check = self_check(part.body, misses, beats_chance(misses))
         return Adapted(state, (check,), notes, hit_rates(misses), {"alpha": calibration.alpha})
