@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from poseprior.kernels import lanes
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.posterior import layout, passes
-from poseprior.kernels.posterior.hypotheses import condition, make_room
+from poseprior.kernels.posterior.hypotheses import allocate, condition
 from poseprior.kernels.runtime import kernel
 from poseprior.prior.mixture import Mixture
 
@@ -44,7 +44,7 @@ def conditioned(mean, covariance, xy, variances, seen, p_lost=1e-12):
     shapes = np.tile(np.float32(mean), (*ones.shape, 1))
     mixture = Mixture(shapes, np.zeros((*shapes.shape, SIZE), np.float32), ones, ones, ones)
     detections = layout.PackedPoses(None, None, None, MIRROR[None], MIRROR)
-    work, _ = make_room(mixture.components(MIRROR), detections)
+    work, _ = allocate(mixture.components(MIRROR), detections)
     work.means[0] = mean[:, None]
     work.covariances[0] = covariance[np.tril_indices(SIZE)][:, None]
     columns = {
@@ -110,10 +110,10 @@ def decided(terms, seen=False, at=(0, 0)):
     belief[:, passes.MASS] /= WIDTH
     point, answer = np.zeros(layout.DETECTION, np.float32), np.zeros(layout.ANSWER, np.float32)
     point[: layout.SEEN + 1] = *at, seen
-    policy = passes.Policy(
+    rule = passes.DecisionRule(
         radius=0.05, trust=1.0, smoothing=1.0, real_share=0.0, swap_rate=0.0, widening=1.0
     )
-    kernel(passes.decide)(belief, point, policy, np.float32(0), answer)
+    kernel(passes.choose_place)(belief, point, rule, np.float32(0), answer)
     return answer
 
 

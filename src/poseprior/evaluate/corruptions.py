@@ -110,10 +110,8 @@ class FaultyDetector:
 
         def episodes(share: float) -> Iterator[slice]:
             count = rng.poisson(share * len(truth) / self.episode)
-            starts, lengths = (
-                rng.integers(len(truth), size=count),
-                rng.geometric(1 / self.episode, count),
-            )
+            starts = rng.integers(len(truth), size=count)
+            lengths = rng.geometric(1 / self.episode, count)
             return map(slice, starts, starts + lengths)
 
         # A point on the wrong leg still looks like a leg, so it is scored fairly well.
@@ -133,10 +131,8 @@ class FaultyDetector:
         for point in range(truth.shape[1]):
             for fault, share in ((Fault.JUMP, self.jumps), (Fault.STUCK, self.sticking)):
                 for frames in episodes(share):
-                    distance, angle = (
-                        self.jump_distance * rng.lognormal(0, 0.5),
-                        rng.uniform(0, 2 * np.pi),
-                    )
+                    distance = self.jump_distance * rng.lognormal(0, 0.5)
+                    angle = rng.uniform(0, 2 * np.pi)
                     start = truth[frames, [point]][: 1 if fault is Fault.STUCK else None]
                     offset = size * distance * np.array([np.cos(angle), np.sin(angle)])
                     yield fault, frames, [point], start + offset, distance

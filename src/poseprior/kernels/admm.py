@@ -285,16 +285,11 @@ def descend(descent: Float32Array, offsets: Float32Array, steps: int, codes: Flo
                 for k in range(count):
                     code = ahead[k // WIDTH, k % WIDTH]
                     a, b = a + code * load(descent, (k, g)), b + code * load(descent, (k, g + 1))
-                    c, d = (
-                        c + code * load(descent, (k, g + 2)),
-                        d + code * load(descent, (k, g + 3)),
-                    )
+                    c += code * load(descent, (k, g + 2))
+                    d += code * load(descent, (k, g + 3))
                 for i, value in enumerate((a, b, c, d)):
                     new = greater(value, 0.0)
-                    store(
-                        beyond,
-                        g + i,
-                        new + (new - load(codes, (pose, g + i))) * (step / (step + 3)),
-                    )
+                    momentum = (new - load(codes, (pose, g + i))) * (step / (step + 3))
+                    store(beyond, g + i, new + momentum)
                     store(codes, (pose, g + i), new)
             ahead, beyond = beyond, ahead

@@ -24,7 +24,7 @@ def depths(
 
     ``xy`` (poses, 2 points) is centred, and 0 where ``seen`` (poses, points) is. Components are
     chosen by their likelihood plus ``memory`` times the previous pose's total. The other arrays
-    are those of ``Relief``, and ``room`` is (groups, 2 points + 3, lanes) of zeros.
+    are those of ``DepthModel``, and ``room`` is (groups, 2 points + 3, lanes) of zeros.
     """
     points = seen.shape[1]
     zoom, fit, belief = 2 * points, 2 * points + 1, 2 * points + 2

@@ -10,6 +10,7 @@ from poseprior.errors import PosepriorError
 from poseprior.kernels import admm as kernels
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.runtime import in_parallel
+from poseprior.prior.membership import FEWEST_POINTS
 from poseprior.prior.prior import BodyPrior
 from poseprior.schemes.body import Body
 
@@ -19,7 +20,6 @@ SPARSITY = 0.01
 SHIPPED = "atoms.npz"
 """The rig's dictionary of each species over all landmarks, in this package."""
 
-_FEWEST_POINTS = 3
 _ROUNDS = 30
 _CODE_STEPS = 30
 _ATOM_STEPS = 50
@@ -88,9 +88,9 @@ def align(xyz: FloatArray) -> tuple[FloatArray, BoolArray]:
         raise PosepriorError(f"expected 3D poses of shape (poses, points, 3), found {xyz.shape}")
     seen = np.asarray(np.isfinite(xyz).all(axis=2))
     poses = _centred(np.where(seen[..., None], xyz, 0).astype(np.float64), seen)
-    usable = (seen.sum(axis=1) >= _FEWEST_POINTS) & poses.any(axis=(1, 2))
+    usable = (seen.sum(axis=1) >= FEWEST_POINTS) & poses.any(axis=(1, 2))
     if not usable.any():
-        raise PosepriorError(f"expected 3D poses with {_FEWEST_POINTS} points or more, found none")
+        raise PosepriorError(f"expected 3D poses with {FEWEST_POINTS} points or more, found none")
     poses, seen = _unit(poses[usable]), seen[usable]
     if not seen.any(axis=0).all():
         raise PosepriorError(f"no 3D pose shows point {seen.any(axis=0).argmin()}: leave it out")

@@ -158,9 +158,8 @@ def _attachment(xy: FloatArray, known: BoolArray, named: BoolArray) -> FloatArra
         slack, distance = np.fmin(slack, _spread(gaps)), np.fmin(distance, _quantile(gaps, 0.5))
 
     told = np.isfinite(slack)
-    usual = (
-        np.median(slack[told & core[tested]]) if (told & core[tested]).any() else _AT_REST * size
-    )
+    of_core = slack[told & core[tested]]
+    usual = np.median(of_core) if len(of_core) else _AT_REST * size
     fixed = (travel < slack / _CLEARLY) & (slack > _AT_REST * size)
     remote = (travel < _AT_REST * size) & (distance > size)
     adrift = (slack > max(0.75 * size, 6 * usual)) & (distance > size / 2)

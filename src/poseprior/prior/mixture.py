@@ -71,16 +71,16 @@ class Mixture(RowWise):
         weights = np.stack([np.log(self.weights / 2), self.upright], axis=-1)
         rows, columns = np.tril_indices(size)
         return Components(
-            in_lanes(means),
-            in_lanes(np.concatenate([spreads, spreads[..., mirror]], axis=2)),
-            in_lanes(np.concatenate([weights, weights], axis=2)),
+            to_lanes(means),
+            to_lanes(np.concatenate([spreads, spreads[..., mirror]], axis=2)),
+            to_lanes(np.concatenate([weights, weights], axis=2)),
             means,
             np.ascontiguousarray(covariances[..., rows, columns]),
             _LEVEL_ROLL * self.level,
         )
 
 
-def in_lanes(values: FloatArray) -> Float32Array:
+def to_lanes(values: FloatArray) -> Float32Array:
     """Turn (..., components, items) into (..., groups, items, lanes)."""
     grouped = values.reshape(*values.shape[:-2], -1, WIDTH, values.shape[-1])
     return np.ascontiguousarray(grouped.swapaxes(-1, -2), np.float32)

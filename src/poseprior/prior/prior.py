@@ -11,7 +11,7 @@ from poseprior.poses import SelfCheck
 from poseprior.schemes.body import Body
 from poseprior.schemes.matching import pair_names
 
-Pairs = tuple[tuple[int, int], ...]
+LimbPairs = tuple[tuple[int, int], ...]
 """The (left, right) points of two parts that look alike, from the far end inwards."""
 
 
@@ -19,7 +19,7 @@ FEWEST_KNOWN = 4
 """Any three points make a plausible view of any three others, so fewer tie nothing to a body."""
 
 
-def swappable(body: Body) -> list[Pairs]:
+def swappable(body: Body) -> list[LimbPairs]:
     """Return what a detector may exchange: each of ``body.legs``, then each other mirror pair.
 
     Two legs are swapped from their far end up to some joint.
@@ -27,7 +27,7 @@ def swappable(body: Body) -> list[Pairs]:
     legs = [tuple(zip(leg.left[::-1], leg.right[::-1], strict=True)) for leg in body.legs]
     in_legs = {point for leg in body.legs for point in leg.left + leg.right}
     right = body.weight_on("right")
-    others: list[Pairs] = [
+    others: list[LimbPairs] = [
         ((point, other),)
         for point, other in enumerate(body.mirror.tolist())
         if (right[point], point) < (right[other], other) and point not in in_legs

@@ -10,7 +10,7 @@ from poseprior.arrays import BoolArray, Float32Array, FloatArray
 from poseprior.kernels.depth import depths
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.runtime import in_parallel
-from poseprior.prior.mixture import cluster, in_lanes, mirrored, moments
+from poseprior.prior.mixture import cluster, mirrored, moments, to_lanes
 from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
 from poseprior.schemes.body import Body
 
@@ -92,10 +92,10 @@ class DepthModel:
         regression = np.concatenate([slopes, offsets[..., None]], axis=2)
         return cls(
             known,
-            in_lanes(means),
-            in_lanes(np.linalg.inv(factors)[:, *np.tril_indices(2 * points)]),
+            to_lanes(means),
+            to_lanes(np.linalg.inv(factors)[:, *np.tril_indices(2 * points)]),
             constants.astype(np.float32).reshape(-1, WIDTH),
-            in_lanes(regression.reshape(_COMPONENTS, -1)).reshape(-1, *regression.shape[1:], WIDTH),
+            to_lanes(regression.reshape(_COMPONENTS, -1)).reshape(-1, *regression.shape[1:], WIDTH),
         )
 
     def predict(self, xy: FloatArray, *, video: bool) -> Float32Array:

@@ -9,7 +9,7 @@ import numpy as np
 from poseprior.arrays import FloatArray
 from poseprior.errors import PosepriorError
 from poseprior.rig import postures
-from poseprior.rig.postures import ENDS, Aims, Noise, standing_height
+from poseprior.rig.postures import ENDS, Aims, Variation, standing_height
 from poseprior.rig.species import ACTIVITIES, Build, activity_index, habits, sample_builds
 
 LEGS = ("left_front", "right_front", "left_back", "right_back")
@@ -83,7 +83,7 @@ def choose_rhythm(
     doing: Mapping[str, FloatArray],
     lead: FloatArray,
     lameness: FloatArray,
-    noise: Noise,
+    noise: Variation,
 ) -> Rhythm:
     """Blend the gaits by their weights in ``doing``. ``lead``, 1 or -1, is the leading side."""
     weights = np.stack([doing[name] for name in GAITS])

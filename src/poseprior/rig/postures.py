@@ -23,7 +23,7 @@ Angles are in degrees. Lengths are in trunks.
   the digits, from their standing angles; and scapula_swing.
 """
 
-Noise = Callable[[int, float], FloatArray]
+Variation = Callable[[int, float], FloatArray]
 """Given rows and a time in seconds, (rows, poses) standard normals that change over that time."""
 
 Posture = Mapping[str, tuple[FloatArray | float, FloatArray | float]]
@@ -55,7 +55,7 @@ def _height(build: Build, bones: tuple[str, ...]) -> FloatArray:
     return np.asarray(np.sum(rises, axis=0))
 
 
-def aim(build: Build, doing: Mapping[str, FloatArray], side: FloatArray, noise: Noise) -> Aims:
+def aim(build: Build, doing: Mapping[str, FloatArray], side: FloatArray, noise: Variation) -> Aims:
     """Blend the activities' postures, and vary them.
 
     Args:
@@ -80,7 +80,7 @@ def aim(build: Build, doing: Mapping[str, FloatArray], side: FloatArray, noise: 
     return aims
 
 
-def _variation(name: str, noise: Noise) -> FloatArray:
+def _variation(name: str, noise: Variation) -> FloatArray:
     words = name.split("_")
     seconds = _SECONDS.get(words[0], _SLOW_SECONDS)
     if words[0] not in _PAIRED or words[-1] == "height":
@@ -90,7 +90,7 @@ def _variation(name: str, noise: Noise) -> FloatArray:
     return np.asarray(alike * draws[2] + (1 - alike**2) ** 0.5 * draws[:2])
 
 
-def _couple(aims: Aims, build: Build, doing: Mapping[str, FloatArray], noise: Noise) -> None:
+def _couple(aims: Aims, build: Build, doing: Mapping[str, FloatArray], noise: Variation) -> None:
     """Add the movements that parts make together."""
     crouch, glance = noise(2, _SLOW_SECONDS)
     # Clawed animals slink, with the head low; hoofed ones stay tall.

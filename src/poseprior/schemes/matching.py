@@ -17,7 +17,7 @@ from poseprior.schemes.anatomy import (
 from poseprior.schemes.body import Body, Skeleton
 from poseprior.schemes.landmarks import LANDMARKS, LOOSE, Place
 from poseprior.schemes.naming import (
-    Group,
+    BodyNames,
     read_name,
     read_names,
     split_bodies,
@@ -89,7 +89,7 @@ def _with_scheme(names: tuple[str, ...], points: Mapping[int, str], scheme: Sche
     groups = []
     for tag, members in scheme.bodies.items():
         own = {column: left.pop(column) for column in list(left) if spelt[column] in members}
-        groups += [Group(tag, without_label(own))] if own else []
+        groups += [BodyNames(tag, without_label(own))] if own else []
     groups += split_bodies(left)
     return Skeleton(
         names, scheme.name, tuple(_build_body(g, names, points, scheme) for g in groups)
@@ -97,7 +97,7 @@ def _with_scheme(names: tuple[str, ...], points: Mapping[int, str], scheme: Sche
 
 
 def _build_body(
-    group: Group, names: tuple[str, ...], points: Mapping[int, str], scheme: Scheme
+    group: BodyNames, names: tuple[str, ...], points: Mapping[int, str], scheme: Scheme
 ) -> Body:
     """Build one body from its names, and from what a scheme says about some of its columns."""
     columns = list(group.stems)
@@ -185,9 +185,8 @@ def pair_names(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
         first, second = (
             [points[c] for c in range(len(points))] for _, points in filter(None, known)
         )
-    return {
-        c: second.index(name) for c, name in match_names(dict(enumerate(first)), second).items()
-    }
+    matched = match_names(dict(enumerate(first)), second)
+    return {column: second.index(name) for column, name in matched.items()}
 
 
 def match_scheme(names: Sequence[str] | None, count: int, scheme: Scheme) -> dict[int, str]:

@@ -48,9 +48,8 @@ class Meaning:
     def is_object(self) -> bool:
         """Whether the name clearly belongs to the apparatus and not to an animal."""
         if any(word in words.OBJECTS for word in self.rest):
-            return self.part in ("", "flank", "arm", "body") or bool(
-                {"poke", "port"} & set(self.rest)
-            )
+            is_port = bool({"poke", "port"} & set(self.rest))
+            return is_port or self.part in ("", "flank", "arm", "body")
         if self.part:
             return False
         is_corner = bool(self.side) and self.position in ("top", "bottom") and not self.rest
@@ -211,23 +210,23 @@ def _expand_initials(spelt: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Group:
+class BodyNames:
     """One body's tag, and the name without that tag in each of its columns."""
 
     tag: str
     stems: dict[int, str]
 
 
-def split_bodies(names: Mapping[int, str]) -> list[Group]:
+def split_bodies(names: Mapping[int, str]) -> list[BodyNames]:
     """Group names, given by column, into bodies by the prefix or suffix that sets them apart."""
     for length, leading in _AFFIXES:
         if bodies := _as_bodies(_by_affix(names, length, leading), names):
             return [
-                Group(f"{body.tag} {inner.tag}".strip(), inner.stems)
+                BodyNames(f"{body.tag} {inner.tag}".strip(), inner.stems)
                 for body in bodies
                 for inner in split_bodies(body.stems)
             ]
-    return [Group("", without_label(names))] if names else []
+    return [BodyNames("", without_label(names))] if names else []
 
 
 def without_label(names: Mapping[int, str]) -> dict[int, str]:
@@ -240,23 +239,23 @@ def without_label(names: Mapping[int, str]) -> dict[int, str]:
     return dict(names)
 
 
-def _by_affix(names: Mapping[int, str], length: int, leading: bool) -> list[Group]:
-    groups: dict[str, Group] = {}
+def _by_affix(names: Mapping[int, str], length: int, leading: bool) -> list[BodyNames]:
+    groups: dict[str, BodyNames] = {}
     for column, name in names.items():
         pieces = tokens(name)
         if len(pieces) > length:
             affix = pieces[:length] if leading else pieces[-length:]
             stem = pieces[length:] if leading else pieces[:-length]
             tag = "".join(affix)
-            groups.setdefault(tag.lower(), Group(tag, {})).stems[column] = "_".join(stem)
+            groups.setdefault(tag.lower(), BodyNames(tag, {})).stems[column] = "_".join(stem)
     return list(groups.values())
 
 
-def _meanings(group: Group) -> set[Meaning]:
+def _meanings(group: BodyNames) -> set[Meaning]:
     return {read_name(stem) for stem in group.stems.values()}
 
 
-def _as_bodies(groups: list[Group], names: Mapping[int, str]) -> list[Group]:
+def _as_bodies(groups: list[BodyNames], names: Mapping[int, str]) -> list[BodyNames]:
     """Return the groups that repeat one another's points, then the rest; none unless clear."""
     stems = [_meanings(group) for group in groups]
     whole = {read_name(name) for name in names.values()}
@@ -267,7 +266,7 @@ def _as_bodies(groups: list[Group], names: Mapping[int, str]) -> list[Group]:
         if repeats and _tells_bodies_apart(read_name(group.tag), shared):
             bodies.append(group)
     tagged = {column for body in bodies for column in body.stems}
-    rest = Group("", {column: name for column, name in names.items() if column not in tagged})
+    rest = BodyNames("", {column: name for column, name in names.items() if column not in tagged})
     parts = {meaning for meaning in _meanings(rest) if meaning.part}
     repeated = parts & set().union(*map(_meanings, bodies))
     if len(repeated) < len(parts) * 0.75 or len(bodies) + bool(repeated) < 2:

@@ -192,11 +192,8 @@ def as_toml(skeleton: Skeleton) -> str:
             [f"{key} = [", *(f"    {item}," for item in items), "]"] if items else [f"{key} = []"]
         )
     if len(skeleton.bodies) > 1:
-        lines += [
-            "",
-            "[bodies]",
-            *(f"{_key(b.name)} = {_listed(b.names)}" for b in skeleton.bodies),
-        ]
+        members = [f"{_key(body.name)} = {_listed(body.names)}" for body in skeleton.bodies]
+        lines += ["", "[bodies]", *members]
     return "\n".join([*lines, "", "[anatomy]", *anatomy])
 
 

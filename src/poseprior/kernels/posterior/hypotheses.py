@@ -83,7 +83,7 @@ _SETTLED = 0.05  # a change of gain that is not worth an update
 
 
 class Scratch(NamedTuple):
-    """Room for the shortlist's arrays, as ``score`` describes them."""
+    """Room for the shortlist's arrays, as ``score_shortlist`` describes them."""
 
     rough: Float32Array
     doubling: Float32Array
@@ -94,7 +94,7 @@ class Scratch(NamedTuple):
     numbers: Float32Array
 
 
-def make_room(components: Components, detections: PackedPoses) -> tuple[Workspace, Scratch]:
+def allocate(components: Components, detections: PackedPoses) -> tuple[Workspace, Scratch]:
     """Allocate what one thread needs."""
     groups, points = components.lane_spreads.shape[2:4]
 
@@ -130,7 +130,7 @@ def make_room(components: Components, detections: PackedPoses) -> tuple[Workspac
 
 
 @subroutine
-def _survey(points: Float32Array, mirror: IntArray, scratch: Scratch) -> None:
+def _rank_detections(points: Float32Array, mirror: IntArray, scratch: Scratch) -> None:
     """Find each detection's roughness and nearness to its mirror's, and sort them surest first."""
     for j in range(len(points)):
         k = mirror[j]
@@ -190,7 +190,7 @@ def _fill(
 
 
 @subroutine
-def weigh(
+def weigh_hypotheses(
     components: Components,
     detections: PackedPoses,
     pose: int,
@@ -205,8 +205,8 @@ def weigh(
     points, odds = detections.points[pose], detections.swap_odds[pose]
     patterns, mirror = detections.patterns, detections.mirror
     fold, scores = detections.folds[pose, member], scratch.scores
-    _survey(points, mirror, scratch)
-    score(
+    _rank_detections(points, mirror, scratch)
+    score_shortlist(
         points,
         scratch.rough,
         patterns,
@@ -333,14 +333,14 @@ def _align(
 
 
 @subroutine
-def _fit(x: Lanes, y: Lanes, variance: Lanes) -> Lanes:
+def _log_student(x: Lanes, y: Lanes, variance: Lanes) -> Lanes:
     """Return the log density of Student's t with 6 degrees of freedom, up to a constant."""
     tail = 1 + (x * x + y * y) / (6 * variance)
     return 0 - log(variance * (tail * tail) * (tail * tail))
 
 
 @subroutine
-def score(
+def score_shortlist(
     points: Float32Array,
     rough: Float32Array,
     patterns: IntArray,
@@ -375,7 +375,7 @@ def score(
                 k = mirror[j] if side else j
                 variance = load(spreads, (group, k)) + rough[j] * size * size
                 dx, dy = x - load(means, (group, 2 * k)), y - load(means, (group, 2 * k + 1))
-                store(fits, (j, side), _fit(dx, dy, variance) * points[j, SEEN])
+                store(fits, (j, side), _log_student(dx, dy, variance) * points[j, SEEN])
         for pattern in range(len(patterns)):
             fit = stretch
             for j in range(len(points)):

@@ -22,7 +22,7 @@ from poseprior.kernels.lanes import (
     store,
     total,
 )
-from poseprior.kernels.posterior.hypotheses import Scratch, count_seen, weigh
+from poseprior.kernels.posterior.hypotheses import Scratch, count_seen, weigh_hypotheses
 from poseprior.kernels.posterior.layout import (
     CONFIDENCE,
     COS,
@@ -106,7 +106,8 @@ def gather(
     for pose in range(len(detections.points)):
         for member in range(members):
             fold = detections.folds[pose, member]
-            for batch in range(weigh(components, detections, pose, member, work, scratch)):
+            batches = weigh_hypotheses(components, detections, pose, member, work, scratch)
+            for batch in range(batches):
                 count_poses(
                     work,
                     batch,
@@ -139,14 +140,15 @@ def answer(
     """Fill in ``answers`` (poses, points, ANSWER) and ``findings``, which start at zero.
 
     ``beliefs`` is room for (points, 2 CASES members, TERM, lanes). ``unseen`` (poses, points)
-    is as in ``decide``, and the three numbers as in ``Policy``.
+    is as in ``choose_place``, and the three numbers as in ``DecisionRule``.
     """
     smoothing = min(max((len(detections.mirror) - _SPARSE) / (_DENSE - _SPARSE), 0.0), 1.0)
     for pose in range(len(detections.points)):
         points, terms = detections.points[pose], 0
         for member in range(len(components.means)):
-            for batch in range(weigh(components, detections, pose, member, work, scratch)):
-                believe(work, batch, detections.patterns, beliefs, terms, answers[pose])
+            batches = weigh_hypotheses(components, detections, pose, member, work, scratch)
+            for batch in range(batches):
+                add_belief_terms(work, batch, detections.patterns, beliefs, terms, answers[pose])
                 terms += CASES
             count_faults(work, findings[pose])
         surprise = faults = 0.0
@@ -160,9 +162,9 @@ def answer(
         for odds in detections.swap_odds[pose, 1:]:
             swap_rate = max(swap_rate, math.exp(odds))
         widening = 1 + _HIDDEN_FAULTS * (min(faults, _MOST_FAULTS) - _USUAL_FAULTS)
-        policy = Policy(radius, share, smoothing, real_share, swap_rate, max(widening, 1.0))
+        rule = DecisionRule(radius, share, smoothing, real_share, swap_rate, max(widening, 1.0))
         for j in range(len(points)):
-            decide(beliefs[j, :terms], points[j], policy, unseen[pose, j], answers[pose, j])
+            choose_place(beliefs[j, :terms], points[j], rule, unseen[pose, j], answers[pose, j])
 
 
 @subroutine
@@ -230,7 +232,7 @@ def count_faults(work: Workspace, findings: Float32Array) -> None:
         findings[j, MISS] += total(weight * sqrt(x * x + y * y) / load(work.frames, (0, SIZE)))
 
 
-class Policy(NamedTuple):
+class DecisionRule(NamedTuple):
     """How to answer for the points of one pose.
 
     Attributes:
@@ -251,7 +253,7 @@ class Policy(NamedTuple):
 
 
 @subroutine
-def believe(
+def add_belief_terms(
     work: Workspace,
     batch: int,
     patterns: IntArray,
@@ -318,7 +320,7 @@ def _hit_chance(belief: Float32Array, x: float, y: float, radius: float, extra: 
 
 
 @subroutine
-def _pull(belief: Float32Array, x: float, y: float, reach: float) -> tuple[float, float]:
+def _mean_shift(belief: Float32Array, x: float, y: float, reach: float) -> tuple[float, float]:
     """Take a mean-shift step from (x, y), with a kernel whose variance is ``reach``."""
     mass: Lanes = spread(1e-25)
     sum_x, sum_y = mass * x, mass * y
@@ -332,40 +334,40 @@ def _pull(belief: Float32Array, x: float, y: float, reach: float) -> tuple[float
 
 
 @subroutine
-def decide(
+def choose_place(
     belief: Float32Array,
     point: Float32Array,
-    policy: Policy,
+    rule: DecisionRule,
     unseen: float,
     answer: Float32Array,
 ) -> None:
-    """Answer with the place that is likeliest to be within the policy's radius of the truth.
+    """Answer with the place that is likeliest to be within the rule's radius of the truth.
 
     That is the belief's mode at that scale, not its mean, which may lie between two legs. A
     detection stays where it is unless moving is worth it.
     ``unseen`` is the variance of errors that no prior can see, which the uncertainty includes.
     """
-    radius, unseen = policy.radius, np.float64(unseen)
-    x, y = _pull(belief, 0.0, 0.0, 1e6)
+    radius, unseen = rule.radius, np.float64(unseen)
+    x, y = _mean_shift(belief, 0.0, 0.0, 1e6)
     for _ in range(3):
-        x, y = _pull(belief, x, y, radius * radius)
+        x, y = _mean_shift(belief, x, y, radius * radius)
     confidence = _hit_chance(belief, x, y, radius, unseen)
     if point[SEEN]:
         staying = _hit_chance(belief, np.float64(point[X]), np.float64(point[Y]), radius, unseen)
-        rate = point[P_LOST] + point[P_DOUBLED] + policy.swap_rate * answer[P_SWAPPED]
-        real = policy.real_share * _REAL_RATE / (_REAL_RATE + rate)
+        rate = point[P_LOST] + point[P_DOUBLED] + rule.swap_rate * answer[P_SWAPPED]
+        real = rule.real_share * _REAL_RATE / (_REAL_RATE + rate)
         real *= math.exp(-((x - point[X]) ** 2 + (y - point[Y]) ** 2) / (2 * _REAL_REACH**2))
         real *= max(min(answer[P_OUTLIER] + answer[P_SWAPPED], 1) - 0.2, 0) / 0.8
         confidence, staying = (1 - real) * confidence, real + (1 - real) * staying
-        share = policy.trust if confidence - staying > _WORTH_MOVING else 0.0
+        share = rule.trust if confidence - staying > _WORTH_MOVING else 0.0
         if max(answer[P_OUTLIER], answer[P_SWAPPED]) <= LIKELY_FAULT:
-            share *= policy.smoothing
+            share *= rule.smoothing
         x, y = point[X] + share * (x - point[X]), point[Y] + share * (y - point[Y])
         if share < 1:
             confidence = _hit_chance(belief, x, y, radius, unseen) if share else staying
-    if policy.widening > 1:
+    if rule.widening > 1:
         confidence /= max(_hit_chance(belief, x, y, radius, unseen), 1e-6)
-        unseen *= policy.widening
+        unseen *= rule.widening
         confidence = min(confidence * _hit_chance(belief, x, y, radius, unseen), 1.0)
 
     xx = xy = yy = spread(0)

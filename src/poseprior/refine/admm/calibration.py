@@ -27,12 +27,8 @@ _SHAKE = 0.03
 _MOST_POSES = 1500
 
 
-CONFIDENT = 0.5
-"""The weight from which a point serves as evidence."""
-
-MEDIAN_CHI_SQUARE = 2 * float(np.log(2))
-"""With two degrees of freedom."""
-
+_EVIDENCE_WEIGHT = 0.5  # from which a point serves as evidence
+_MEDIAN_CHI_SQUARE = 2 * float(np.log(2))  # with two degrees of freedom
 _FEWEST_POSES = 8
 _POSES_PER_POINT = 25
 _MOST_POINTS, _MOST_CANDIDATES = 16, 48
@@ -71,7 +67,7 @@ def calibrate(
     rows = rows[:: -(-len(rows) // _MOST_POSES) or 1]
     xy, scores = xy[rows], None if scores is None else scores[rows]
     sure = sure_score(xy, scores, _FULL_WEIGHT)
-    weights = weigh(xy, scores, sure)
+    weights = score_weights(xy, scores, sure)
     noise = noise_floor(xy, weights, atoms)
     # The penalty is the log of a prior over poses, so its weight goes with the variance.
     chosen = _ALPHA_PER_VARIANCE * (noise + _DETAIL) / xy.shape[1] if alpha is None else alpha
@@ -89,7 +85,7 @@ def calibrate(
     )
 
 
-def weigh(xy: FloatArray, scores: FloatArray | None, sure: float) -> FloatArray:
+def score_weights(xy: FloatArray, scores: FloatArray | None, sure: float) -> FloatArray:
     """Return each point's weight: its score as a share of ``sure``, and 0 if it is missing."""
     weights = np.isfinite(xy[..., 0] + xy[..., 1]).astype(float)
     if scores is not None and sure > 0:
@@ -129,7 +125,7 @@ def _shares(
     shaken = solve(xy + shake * pixels, weights, atoms, alpha)
     followed = ((shaken.xyz - fitted.xyz)[..., :2] / pixels / shake).mean(axis=2)
     errors = square_errors(xy, fitted)
-    counted = np.isfinite(errors) & (weights > CONFIDENT)
+    counted = np.isfinite(errors) & (weights > _EVIDENCE_WEIGHT)
     left = noise * (1 - followed).sum(axis=0, where=counted)
     return np.asarray(np.clip(left / np.maximum(errors.sum(axis=0, where=counted), 1e-12), 0, 1))
 
@@ -139,7 +135,9 @@ def _spreads(
 ) -> FloatArray:
     """Hide each point in turn in some of the poses, and measure how well it is filled in."""
     points = xy.shape[1]
-    rows, hidden = np.nonzero((weights > CONFIDENT) & ((weights > 0).sum(axis=1) > 3)[:, None])
+    rows, hidden = np.nonzero(
+        (weights > _EVIDENCE_WEIGHT) & ((weights > 0).sum(axis=1) > 3)[:, None]
+    )
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_POSES]
     rows, hidden, trials = rows[chosen], hidden[chosen], np.arange(len(chosen))
     rest = weights[rows]
@@ -150,7 +148,7 @@ def _spreads(
     # A few pooled trials steady the points that have few of their own.
     pooled = np.full(5, np.median(errors) if len(errors) else 1.0)
     medians = [np.median(np.append(errors[hidden == point], pooled)) for point in range(points)]
-    variances = 2 * np.array(medians) / MEDIAN_CHI_SQUARE
+    variances = 2 * np.array(medians) / _MEDIAN_CHI_SQUARE
     return np.asarray(np.maximum(variances - noise, variances / 4))
 
 
@@ -165,9 +163,9 @@ def noise_floor(xy: FloatArray, weights: FloatArray, atoms: FloatArray) -> float
     It errs on the low side, which makes a refinement gentle, and is 0 for a handful of poses.
     """
     poses, _, scale = normalise(xy, weights)
-    confident = (weights >= CONFIDENT) & np.isfinite(scale)[:, None]
+    confident = (weights >= _EVIDENCE_WEIGHT) & np.isfinite(scale)[:, None]
     step = 1 + (xy.shape[1] - 1) // _MOST_CANDIDATES  # every three of them are compared
-    chosen = step * _telling_points(poses[:, ::step], confident[:, ::step])
+    chosen = step * _rigid_points(poses[:, ::step], confident[:, ::step])
     rows = confident[:, chosen].all(axis=1)
     if not len(chosen) or rows.sum() < _FEWEST_POSES:
         return 0.0
@@ -177,7 +175,7 @@ def noise_floor(xy: FloatArray, weights: FloatArray, atoms: FloatArray) -> float
     return float(max(excess, 0.0) * xy.shape[1])
 
 
-def _telling_points(poses: FloatArray, confident: BoolArray) -> IntArray:
+def _rigid_points(poses: FloatArray, confident: BoolArray) -> IntArray:
     """Choose the most rigid three points, and as many more as are often seen with them."""
     count, points = confident.shape
     seen = confident.astype(float)
@@ -218,4 +216,4 @@ def _least_variance(poses: FloatArray) -> float:
     for found_on in halves:
         steadiest = np.linalg.eigh(found_on.T @ found_on)[1][:, :2]
         medians += [np.median(np.square(half @ steadiest).sum(axis=1)) for half in halves]
-    return float(np.prod(medians) ** 0.25) / MEDIAN_CHI_SQUARE
+    return float(np.prod(medians) ** 0.25) / _MEDIAN_CHI_SQUARE

@@ -17,8 +17,8 @@ from poseprior.refine.admm.calibration import (
     calibrate,
     misfit,
     scarcity,
+    score_weights,
     square_errors,
-    weigh,
 )
 from poseprior.refine.admm.solver import solve
 from poseprior.refine.refiner import Adapted, Clip
@@ -96,7 +96,7 @@ def estimate(
     xy: FloatArray, scores: FloatArray | None, atoms: FloatArray, calibration: Calibration
 ) -> Estimate:
     """Refine poses (poses, points, 2), each on its own. Under 3 points or no animal gives NaN."""
-    weights = weigh(xy, scores, calibration.sure)
+    weights = score_weights(xy, scores, calibration.sure)
     weights[absent(xy, scores, calibration.sure)] = 0
     weights[np.count_nonzero(weights, axis=1) < FEWEST_POINTS] = 0
     solution = solve(xy, weights, atoms, calibration.alpha)

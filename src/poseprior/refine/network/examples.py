@@ -12,7 +12,7 @@ from poseprior.poses import Poses, body_size
 from poseprior.prior import dictionary, membership
 from poseprior.prior.membership import FEWEST_POINTS
 from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, inherit
-from poseprior.refine.admm.calibration import noise_floor, weigh
+from poseprior.refine.admm.calibration import noise_floor, score_weights
 from poseprior.refine.admm.solver import normalise
 from poseprior.refine.network.options import TrainingOptions
 from poseprior.refine.rows import points_of
@@ -77,7 +77,7 @@ class PosePairs(RowWise):
         return replace(self, weights=np.where(enough[:, None], weights, self.weights))
 
 
-def exact(xy: FloatArray) -> PosePairs:
+def exact_pairs(xy: FloatArray) -> PosePairs:
     """Return examples whose given poses are the true ones."""
     return PosePairs(xy, xy, np.isfinite(xy[..., 0]).astype(float))
 
@@ -183,7 +183,7 @@ def build_training_set(
 
     sure, noise = None, options.noise_for(labels, predictions)
     if labels is None:
-        examples = exact(_projected(body, poses_3d, options, rng))
+        examples = exact_pairs(_projected(body, poses_3d, options, rng))
     else:
         examples, sure = _examples(body, labels, predictions, rng)
     target = examples.noisy(noise, rng)
@@ -191,10 +191,9 @@ def build_training_set(
     if options.self_supervised:
         # From here on only the faulty poses are known. Shown them as they are, the network would
         # learn to copy, so they are disturbed once more by as much noise as they seem to have.
-        examples = exact(target.given)
-        ratio = centre_and_scale(examples.given, examples.weights)[1].ravel() / body_size(
-            examples.given
-        )
+        examples = exact_pairs(target.given)
+        deviations = centre_and_scale(examples.given, examples.weights)[1].ravel()
+        ratio = deviations / body_size(examples.given)
         noise = max(100 * floor**0.5 * float(np.median(ratio)), _LEAST_NOISE)
     held = min(max(len(examples) // (20 if predictions is None else 5), 5), _MOST_HELD_OUT)
     held_out, kept = map(examples.take, np.split(np.arange(len(examples)), [held]))
@@ -208,17 +207,17 @@ def _examples(
     rows = rng.permutation(len(labels))[:_MOST_POSES]
     truth, scores = points_of(labels, rows, body.columns)
     if not labels.labels:  # a detector's guesses are no better than gaps
-        truth[weigh(truth, scores, _full_weight_score(truth, scores)) < 0.25] = np.nan
-    examples, sure = exact(truth), None
+        truth[score_weights(truth, scores, _full_weight_score(truth, scores)) < 0.25] = np.nan
+    examples, sure = exact_pairs(truth), None
     if predictions is not None:
         given, scores = points_of(predictions, rows, body.columns)
         sure = None if scores is None else _full_weight_score(given, scores)
-        examples = PosePairs(truth, given, weigh(given, scores, sure or 0.0))
+        examples = PosePairs(truth, given, score_weights(given, scores, sure or 0.0))
     usable = np.flatnonzero(membership.refinable(truth) & membership.refinable(examples.given))
     if len(usable) < FEWEST_POSES:
         kind = "poses" if predictions is None else "pairs of a label and a prediction"
         raise PosepriorError(
-            f"expected {FEWEST_POSES} {kind} or more, each with {membership.FEWEST_POINTS} points, "
+            f"expected {FEWEST_POSES} {kind} or more, each with {FEWEST_POINTS} points, "
             f"found {len(usable)}: add some, or give only a scheme, to train on the rig"
         )
     return examples.take(usable), sure

@@ -13,7 +13,7 @@ from poseprior.poses import Estimate
 from poseprior.prior import membership
 from poseprior.prior.prior import BodyPrior
 from poseprior.refine import admm
-from poseprior.refine.admm.calibration import noise_floor, weigh
+from poseprior.refine.admm.calibration import noise_floor, score_weights
 from poseprior.refine.network.examples import centre_and_scale
 from poseprior.refine.network.model import BodyModel, load_model
 from poseprior.refine.refiner import Adapted, Clip
@@ -96,7 +96,7 @@ class NetworkRefiner:
         clip, trained = joined(clips), load_model(self.model).bodies[state.network]
         own = clip.at(state.points)
         empty = membership.absent(own.xy, own.scores, trained.sure or state.sure)
-        weights = weigh(own.xy, own.scores, trained.sure or 0.0)
+        weights = score_weights(own.xy, own.scores, trained.sure or 0.0)
 
         def piece(rows: IntArray) -> Estimate:
             return _estimate(trained, own.xy[rows], weights[rows], state.trust)
@@ -134,7 +134,9 @@ def _noise_against_training(clip: Clip, trained: BodyModel, sure: float) -> tupl
         return 1.0, "The network was trained on one detector's errors, and suits only that one."
     if len(clip) < _FEWEST_POSES:
         return 1.0, "Too few poses to compare their noise with the network's training."
-    noise = noise_floor(clip.xy, weigh(clip.xy, clip.scores, sure), trained.network.atoms.numpy())
+    noise = noise_floor(
+        clip.xy, score_weights(clip.xy, clip.scores, sure), trained.network.atoms.numpy()
+    )
     ratio = (noise + _FAINT) / (trained.noise + _FAINT)
     trust = min(_MARGIN * ratio, 1.0)
     finding = f"These poses are {ratio**0.5:.1f} times as noisy as the network was trained for"

@@ -12,7 +12,7 @@ import numpy as np
 from poseprior import progress
 from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.kernels.posterior import layout, passes
-from poseprior.kernels.posterior.hypotheses import make_room
+from poseprior.kernels.posterior.hypotheses import allocate
 from poseprior.kernels.runtime import in_parallel
 from poseprior.prior.membership import absent
 from poseprior.prior.mixture import Mixture
@@ -32,14 +32,14 @@ _TRIAL_POSES = 200
 _FALLBACK_TRUST = 0.5  # when the rig was expected to fit and did not, something else may be amiss
 
 
-ROUNDS = 8
+_ROUNDS = 8
 
 _PIECES = 4
 _FIRST_DEVIATION = 0.03  # noise that starts too low stays there: the covariances take up the rest
 _CONVENTION = 0.3  # a swap found in this share of poses is how the file names its sides
 
 
-_DOUBT = 5  # information that a file must outweigh to depart from the rest: that of a few poses
+_PRIOR_INFORMATION = 5  # what a file must outweigh to depart from the rest: that of a few poses
 _LONGEST_STEP = 1.5
 _STEPS = 5
 # Departures in the log of a file's variance that count for nothing, as faults and the animal itself
@@ -48,7 +48,7 @@ _TOLERATED = 0.7, 1.4
 _MOST_STRAIN = 30
 
 
-_CONFIDENT = 0.5  # the doubt of a score at ``scores.CONFIDENT``
+_CONFIDENT_DOUBT = 0.5  # the doubt of a score at ``scores.CONFIDENT``
 
 # As shares of body size. Heavy noise alone brings the median miss to about a tenth.
 _GOOD_MISS, _USELESS_MISS = 0.14, 0.24
@@ -88,7 +88,7 @@ class Round:
     findings: Float32Array
 
 
-def learn(
+def fit_model(
     files: Sequence[Clip], body: Body, views: FloatArray | None, earlier: Mixture | None, seed: int
 ) -> StillModel | None:
     """Learn from each file's stills; None if there is too little to go on.
@@ -98,7 +98,7 @@ def learn(
         earlier: A mixture over other poses of this body, to start from in place of the views.
     """
     clip = joined(files)
-    noise = Noise.usual(_telling_score(clip))
+    noise = Noise.usual(_informative_score(clip))
     sources = np.repeat(np.arange(len(files)), [len(each) for each in files])
     rows = np.flatnonzero(~absent(clip.xy, clip.scores, noise.sure_score))
     size = mixtures.MixtureSize.of(len(rows), len(body.names))
@@ -109,14 +109,14 @@ def learn(
     patterns = swap_patterns(body)
 
     def first_round(start: mixtures.Start) -> Round:
-        mixture = mixtures.loosened(start.mixture, start.slack)
+        mixture = mixtures.loosened(start)
         return Round(mixture, noise.at_deviation(_FIRST_DEVIATION), patterns, np.empty(0, "f4"))
 
     def trial(start: mixtures.Start) -> tuple[BoolArray, bool]:
         """Return which points the unadapted start misplaces, and whether the rest is of use."""
         few, first = seen.take(slice(_TRIAL_POSES)), first_round(start)
         components = first.mixture.components(body.mirror)
-        findings = gather(components, first.noise, patterns, few, body.mirror).findings
+        findings = e_step(components, first.noise, patterns, few, body.mirror).findings
         missed = misses(findings, few)
         wrong = _misplaced(missed, findings)
         return wrong, wrong.mean() < 1 / 3 and trust(missed) > 0.7
@@ -143,21 +143,21 @@ def learn(
         most_trust = min(most_trust, len(rows) / (FEWEST_POSES + 4 * len(body.names)))
 
     last = first_round(start)
-    with progress.task("Learning the animal and the detector", ROUNDS) as advance:
-        for _ in range(ROUNDS):
+    with progress.task("Learning the animal and the detector", _ROUNDS) as advance:
+        for _ in range(_ROUNDS):
             last = _next_round(last, start, seen, body.mirror)
-            seen = _graded(seen, sources, last)
+            seen = _update_offsets(seen, sources, last)
             advance(1)
     # A file with no such body in it would spoil what the others share.
     missed, numbers = misses(last.findings, seen), np.unique(sources)
     sound = [files[number] for number in numbers if trust(missed[sources == number])]
     if 0 < len(sound) < len(numbers):
-        return learn(sound, body, views, earlier, seed)
-    misfits = np.quantile(misfit(last.findings), np.linspace(0, 1, 201))
+        return fit_model(sound, body, views, earlier, seed)
+    misfits = np.quantile(mean_strain(last.findings), np.linspace(0, 1, 201))
     return StillModel(last.mixture, last.noise, last.patterns, misfits, misplaced, most_trust)
 
 
-def _telling_score(clip: Clip) -> float:
+def _informative_score(clip: Clip) -> float:
     """Return the sure score, or 0 if all scores are the same and so say nothing."""
     given = np.empty(0) if clip.scores is None else clip.scores[np.isfinite(clip.xy[..., 0])]
     varied = len(np.unique(given[np.isfinite(given)])) > 1
@@ -167,9 +167,9 @@ def _telling_score(clip: Clip) -> float:
 def _next_round(last: Round, start: mixtures.Start, seen: Observations, mirror: IntArray) -> Round:
     """Weigh every pose under the last round's model, and revise that model."""
     noise, patterns = last.noise, last.patterns
-    statistics = gather(last.mixture.components(mirror), noise, patterns, seen, mirror)
+    statistics = e_step(last.mixture.components(mirror), noise, patterns, seen, mirror)
     usual = float(np.quantile(noise.variances(seen.cues, seen.noise_offset)[seen.seen], 0.3))
-    mixture = mixtures.adapt(start.mixture, start.slack, last.mixture, statistics, mirror, usual)
+    mixture = mixtures.m_step(start, last.mixture, statistics, mirror, usual)
 
     rows, points = found = np.nonzero(seen.seen)
     noise_offset, paired = seen.noise_offset[rows, 0], (mirror != patterns[0])[points]
@@ -182,14 +182,14 @@ def _next_round(last: Round, start: mixtures.Start, seen: Observations, mirror: 
     return Round(mixture, noise, patterns[faults], statistics.findings)
 
 
-def gather(
+def e_step(
     components: layout.Components,
     noise: Noise,
     patterns: IntArray,
     seen: Observations,
     mirror: IntArray,
 ) -> layout.Statistics:
-    """Weigh every pose: the E step."""
+    """Return the sufficient statistics of the poses, and what was found of each detection."""
     detections = seen.detections(noise, patterns, mirror, len(components.means))
     findings = np.zeros((*detections.points.shape[:2], layout.FINDING), np.float32)
     swaps = np.zeros(detections.swap_odds.shape, np.float32)
@@ -204,7 +204,7 @@ def gather(
             findings=findings[rows],
             swaps=swaps[rows],
         )
-        passes.gather(components, piece, *make_room(components, piece), statistics)
+        passes.gather(components, piece, *allocate(components, piece), statistics)
         return statistics
 
     pieces = in_parallel(gather_piece, len(swaps), max(-(-len(swaps) // _PIECES), 64))
@@ -217,12 +217,12 @@ def gather(
     )
 
 
-def _graded(seen: Observations, files: IntArray, last: Round) -> Observations:
+def _update_offsets(seen: Observations, files: IntArray, last: Round) -> Observations:
     """Revise the noise level of each pose's file against the others, by what a round found."""
-    by_pose = _evidence(seen, last.noise, last.findings)
+    by_pose = _slope_and_curvature(seen, last.noise, last.findings)
     slopes, curvatures = (np.bincount(files, each).astype(float) for each in by_pose)
-    steps = _step(slopes, curvatures) - _step(slopes.sum(), curvatures.sum())
-    return _moved(seen, steps[files, None])
+    steps = _offset_step(slopes, curvatures) - _offset_step(slopes.sum(), curvatures.sum())
+    return _shift_offsets(seen, steps[files, None])
 
 
 def measure(
@@ -235,16 +235,16 @@ def measure(
     noise = model.noise
     seen = Observations.of(clip, noise)
     for _ in range(_STEPS):
-        findings = gather(components, noise, model.patterns, seen, mirror).findings
-        slopes, curvatures = _evidence(seen, noise, findings)
-        seen = _moved(seen, _step(slopes.sum(), curvatures.sum()))
+        findings = e_step(components, noise, model.patterns, seen, mirror).findings
+        slopes, curvatures = _slope_and_curvature(seen, noise, findings)
+        seen = _shift_offsets(seen, _offset_step(slopes.sum(), curvatures.sum()))
         if not seen.noise_offset.any():
             return noise, misses(findings, seen)
     deviation = np.exp((noise.variance[0] + seen.noise_offset[0, 0]) / 2)
     return noise.at_deviation(deviation), misses(findings, seen)
 
 
-def _evidence(
+def _slope_and_curvature(
     seen: Observations, noise: Noise, findings: Float32Array
 ) -> tuple[FloatArray, Float32Array]:
     """Return (poses,) the slope and the curvature of the likelihood in the log variance."""
@@ -252,13 +252,13 @@ def _evidence(
     return slopes.sum(axis=1), findings[..., layout.CURVATURE].sum(axis=1)
 
 
-def _step(slope: FloatArray, curvature: FloatArray) -> FloatArray:
+def _offset_step(slope: FloatArray, curvature: FloatArray) -> FloatArray:
     # Slope over curvature estimates the ratio of the true variance to the assumed one, less one.
-    ratio = 1 + slope / (curvature + _DOUBT)
+    ratio = 1 + slope / (curvature + _PRIOR_INFORMATION)
     return np.asarray(np.log(np.clip(ratio, *np.exp([-_LONGEST_STEP, _LONGEST_STEP]))))
 
 
-def _moved(seen: Observations, steps: FloatArray) -> Observations:
+def _shift_offsets(seen: Observations, steps: FloatArray) -> Observations:
     excess = seen.noise_offset + steps
     real = excess * np.interp(np.abs(excess), _TOLERATED, (0, 1))
     return replace(seen, noise_offset=real.astype(np.float32))
@@ -267,7 +267,7 @@ def _moved(seen: Observations, steps: FloatArray) -> Observations:
 def misses(findings: Float32Array, seen: Observations) -> Float32Array:
     """Return (poses, points): each prediction's miss in body sizes; NaN unless it is confident."""
     doubt, weights = seen.cues[..., 1], findings[..., layout.TOTAL]
-    confident = seen.seen & (doubt <= max(_CONFIDENT, float(np.median(doubt[seen.seen]))))
+    confident = seen.seen & (doubt <= max(_CONFIDENT_DOUBT, float(np.median(doubt[seen.seen]))))
     return np.where(confident, findings[..., layout.MISS] / np.maximum(weights, 1e-30), np.nan)
 
 
@@ -292,8 +292,8 @@ def _misplaced(misses: Float32Array, findings: Float32Array) -> BoolArray:
     return np.asarray(found & (tested >= _ENOUGH_POSES / 2))
 
 
-def misfit(findings: Float32Array) -> Float32Array:
-    """Return (poses,): the mean strain of each pose's points, as they were detected."""
+def mean_strain(findings: Float32Array) -> Float32Array:
+    """Return (poses,): the mean squared Mahalanobis distance of each pose's detections."""
     weights = findings[..., layout.TOTAL]
     seen = np.maximum((weights > 0).sum(axis=1), 1)
     strain = findings[..., layout.STRAIN] / np.maximum(weights, 1e-30)

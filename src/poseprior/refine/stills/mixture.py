@@ -33,13 +33,17 @@ _MEAN_POSES, _COVARIANCE_POSES, _WEIGHT_POSES = 4, 25, 20
 _POOLED = 0.45  # the share of a covariance's prior that all components' poses take over
 _POOLED_POSES = 100
 _DAMPING = 0.6  # of the noise's variance; a full scoring step overshoots
-_STIFFNESS = 0.05  # the ridge that holds the body's proportions to the first mixture's
+_BLEND_RIDGE = 0.05  # the ridge that holds the body's proportions to the first mixture's
 _LEAST_VARIANCE = 0.002**2
 
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """A mixture, and (points,) how far each point may be from it, as a variance."""
+    """What is believed before any pose is seen.
+
+    Attributes:
+        slack: (points,) the variance of each point about the mixture, beyond its covariances.
+    """
 
     mixture: Mixture
     slack: Float32Array
@@ -138,33 +142,25 @@ class _Sums:
         return np.asarray(self.seconds - cross - cross.swapaxes(-1, -2))
 
 
-def adapt(
-    first: Mixture,
-    slack: Float32Array,
-    current: Mixture,
-    statistics: Statistics,
-    mirror: IntArray,
-    variance: float,
+def m_step(
+    start: Start, current: Mixture, statistics: Statistics, mirror: IntArray, variance: float
 ) -> Mixture:
     """Return the mixture that best explains ``statistics``, which were gathered under ``current``.
 
-    Args:
-        first: What was believed before any pose was seen.
-        slack: (points,) the variance of each point about that, beyond its covariances.
-        variance: The detector's variance on its better points.
+    ``variance`` is the detector's, on its better points.
     """
     free = similarities(current.means)[..., : 3 if current.level else 4]
 
-    def adapt_members(members: slice) -> Mixture:
+    def update_members(members: slice) -> Mixture:
         counts, shifts, scatters, *by_pose = statistics
         own = Statistics(counts[members], shifts[members], scatters[members], *by_pose)
         sums = _own_sums(current.take(members), free[members], own, mirror, variance)
-        return _explaining(_from_other_folds(sums), first.take(members), slack)
+        return _posterior_mixture(_from_other_folds(sums), start.mixture.take(members), start.slack)
 
-    return joined(in_parallel(adapt_members, len(first.means), 1))
+    return joined(in_parallel(update_members, len(current.means), 1))
 
 
-def _explaining(sums: _Sums, first: Mixture, slack: Float32Array) -> Mixture:
+def _posterior_mixture(sums: _Sums, first: Mixture, slack: Float32Array) -> Mixture:
     counts, total = sums.counts, sums.counts.sum(axis=-1, keepdims=True)
     reshaping = _reshaping(first, sums)
     means = (reshaping @ first.means[..., None])[..., 0]
@@ -191,9 +187,10 @@ def _explaining(sums: _Sums, first: Mixture, slack: Float32Array) -> Mixture:
     )
 
 
-def loosened(mixture: Mixture, slack: Float32Array) -> Mixture:
-    """Return the mixture with ``slack`` (points,) added to each point's variance."""
-    return replace(mixture, covariances=mixture.covariances + np.diag(slack.repeat(2)))
+def loosened(start: Start) -> Mixture:
+    """Return the mixture with its slack added to each point's variance."""
+    mixture = start.mixture
+    return replace(mixture, covariances=mixture.covariances + np.diag(start.slack.repeat(2)))
 
 
 def _own_sums(
@@ -248,7 +245,7 @@ def _reshaping(first: Mixture, sums: _Sums) -> Float32Array:
 
     source, change = by_point(first.means), by_point(seen - first.means)
     identity = np.eye(points, dtype=np.float32)
-    gram = source @ source.swapaxes(-1, -2) + _STIFFNESS * identity
+    gram = source @ source.swapaxes(-1, -2) + _BLEND_RIDGE * identity
     blend = identity + np.linalg.solve(gram, source @ change.swapaxes(-1, -2)).swapaxes(-1, -2)
     return np.kron(blend, np.eye(2, dtype=np.float32))[:, :, None]
 

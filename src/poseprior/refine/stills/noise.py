@@ -23,7 +23,7 @@ _LEAST_DEVIATION, _MOST_DEVIATION = 0.003, 0.2  # of body size
 _MOST_SWAP_ODDS = -1.5
 
 # The precision of the prior on each cue's coefficient.
-_VARIANCE_FIRMNESS, _ODDS_FIRMNESS = np.array([3, 100, 100]), np.array([2, 4, 4])
+_VARIANCE_PRECISION, _ODDS_PRECISION = np.array([3, 100, 100]), np.array([2, 4, 4])
 
 # Variance that every point shares predicts equally well as noise or as variety of pose, so the
 # data cannot settle which it is. Much of it is more likely noise; a little is left to the animal.
@@ -103,14 +103,16 @@ class Noise:
         """
         usual, curvature = self.usual(self.sure_score), findings[:, layout.CURVATURE]
         slope = self.slopes(findings, noise_offset)
-        variance = _step(self.variance, usual.variance, _VARIANCE_FIRMNESS, cues, slope, curvature)
+        variance = _newton_step(
+            self.variance, usual.variance, _VARIANCE_PRECISION, cues, slope, curvature
+        )
         variance[0] = np.clip(variance[0], *2 * np.log([_LEAST_DEVIATION, _MOST_DEVIATION]))
         faults = self.faults.copy()
         for fault, chance in enumerate(self.chances(cues, paired)):
             expected = findings[:, layout.TOTAL] * chance
             excess, spread = findings[:, _FAULTS[fault]] - expected, expected * (1 - chance)
-            faults[fault] = _step(
-                faults[fault], usual.faults[fault], _ODDS_FIRMNESS, cues, excess, spread
+            faults[fault] = _newton_step(
+                faults[fault], usual.faults[fault], _ODDS_PRECISION, cues, excess, spread
             )
         return replace(self, variance=variance, faults=faults)
 
@@ -119,7 +121,7 @@ class Noise:
         chance, usual = 1 / (1 + np.exp(-self.swap_odds(cues))), self.usual(self.sure_score)
         excess, spread = found - chance, chance * (1 - chance)
         return replace(
-            self, swaps=_step(self.swaps, usual.swaps, _ODDS_FIRMNESS, cues, excess, spread)
+            self, swaps=_newton_step(self.swaps, usual.swaps, _ODDS_PRECISION, cues, excess, spread)
         )
 
 
@@ -128,17 +130,17 @@ def _linear(cues: Float32Array, coefficients: FloatArray) -> Float32Array:
     return np.asarray(first + second * cues[..., 1] + third * cues[..., 2])
 
 
-def _step(
+def _newton_step(
     now: FloatArray,
     usual: FloatArray,
-    firmness: FloatArray,
+    precision: FloatArray,
     cues: Float32Array,
     slope: FloatArray,
     curvature: FloatArray,
 ) -> FloatArray:
-    """Take a bounded Newton step, under a Gaussian prior at ``usual`` of precision ``firmness``."""
-    information = (cues.T * curvature) @ cues + np.diag(firmness)
-    step = np.linalg.solve(information, slope @ cues - firmness * (now - usual))
+    """Take a bounded Newton step, under a Gaussian prior at ``usual`` with this ``precision``."""
+    information = (cues.T * curvature) @ cues + np.diag(precision)
+    step = np.linalg.solve(information, slope @ cues - precision * (now - usual))
     return np.asarray(now + step / max(np.abs(step).max(), 1))
 
 

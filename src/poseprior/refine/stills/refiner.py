@@ -11,7 +11,7 @@ from poseprior import progress
 from poseprior.arrays import Float32Array, IntArray
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.posterior import layout, passes
-from poseprior.kernels.posterior.hypotheses import make_room
+from poseprior.kernels.posterior.hypotheses import allocate
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason
 from poseprior.prior.membership import FEWEST_POINTS, absent, refinable
@@ -99,7 +99,7 @@ class StillsRefiner:
             own = None if views is None or tied[points].sum() < FEWEST_KNOWN else views[:, points]
             clips = [_usable(clip, points)[1] for clip in stills]
             start = starts.get(tuple(points))
-            if model := learning.learn(clips, body.only(chosen), own, start, self.seed):
+            if model := learning.fit_model(clips, body.only(chosen), own, start, self.seed):
                 sections.append(Section(points, model))
                 tied[points] &= ~model.misplaced
         if not sections and views is not None:
@@ -207,7 +207,7 @@ def _refine(
         ]
         result.reasons[cells] = np.select(causes, [Reason.SWAP, Reason.OUTLIER], Reason.NOISE)
         shares = np.linspace(1, 0, len(model.misfits))
-        rank = np.interp(learning.misfit(findings), model.misfits, shares)
+        rank = np.interp(learning.mean_strain(findings), model.misfits, shares)
         result.plausibility[rows[piece]] = np.fmin(result.plausibility[rows[piece]], rank)
         advance(len(answers))
 
@@ -230,7 +230,7 @@ def _answer(
     beliefs = np.empty((shape[1], 2 * passes.CASES * members, passes.TERM, WIDTH), np.float32)
     findings = np.zeros((*shape, layout.FINDING), np.float32)
     answers = np.zeros((*shape, layout.ANSWER), np.float32)
-    room = *make_room(components, detections), beliefs
-    policy = trust, HIT_DISTANCE, real_share
-    passes.answer(components, detections, *room, unseen, *policy, findings, answers)
+    room = *allocate(components, detections), beliefs
+    rule = trust, HIT_DISTANCE, real_share
+    passes.answer(components, detections, *room, unseen, *rule, findings, answers)
     return answers, findings
