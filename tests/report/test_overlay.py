@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from report.planted import as_stills, refinement, walk
+from report.planted import as_stills, left_undecided, refinement, walk
 
 import poseprior
 from poseprior import media
@@ -15,7 +15,7 @@ from poseprior.io.videos import video_of
 from poseprior.kernels.strokes import paint_strokes
 from poseprior.poses import Reason
 from poseprior.report.overlay import write_overlay
-from poseprior.report.style import MARKS
+from poseprior.report.style import MARKS, UNDECIDED
 
 FRAMES, WIDTH, HEIGHT = 12, 1024, 720
 PAW = walk(2).names.index("front_left_paw")
@@ -61,6 +61,16 @@ def test_each_repair_is_drawn_on_its_own_frame(command, refined, poses, tmp_path
     assert [picture[-1, 0, 1] for picture in drawn] == pytest.approx(8 * np.arange(FRAMES), abs=3)
     for reason, frame in {Reason.SWAP: 5, Reason.FILLED: 8}.items():
         assert [f for f in range(FRAMES) if shows(drawn[f], paw[f], reason)] == [frame]
+
+
+def test_a_point_that_was_not_moved_is_not_drawn_as_a_repair(refined, tmp_path):
+    left_undecided(refined, 2, PAW)
+    left_undecided(refined, 8, PAW)
+    poses = poseprior.save(refined, tmp_path / "refined.csv")
+    write_overlay(film(tmp_path / "in.mp4"), poses, tmp_path / "out.mp4")
+    x, y = np.rint(refined.xy[2, PAW]).astype(int)
+    drawn = frames_of(tmp_path / "out.mp4")[2][y, x]
+    assert drawn == pytest.approx(ImageColor.getrgb(UNDECIDED.colour), abs=30)
 
 
 def test_doubtful_points_are_faint_on_any_scale_of_scores(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.poses import Poses, Refinement
-from poseprior.report.style import PAGE_MARKS
+from poseprior.report.style import ALL_MARKS
 
 SCALES = 10.0 ** np.arange(-3, 5)
 """What a file's scores may run up to. Pieces are counted before that is known, so all are tried."""
@@ -24,7 +24,7 @@ class Counts:
         poses: Rows with at least one point.
         shown: (keypoints,) in how many refined poses each point is.
         estimated: (keypoints,) in how many the method estimated it.
-        marked: (keypoints, marks) in how many it has each of ``PAGE_MARKS``.
+        marked: (keypoints, marks) in how many it has each of ``ALL_MARKS``.
         passing: (scales, cutoffs) input points that score at least each of ``CUTOFFS``.
         rising: (scales, cutoffs) points that do so only after refining.
         falling: (scales, cutoffs) points that do so only before.
@@ -40,11 +40,11 @@ class Counts:
 
     @classmethod
     def of(cls, refinement: Refinement, marks: IntArray) -> Self:
-        """Count ``refinement``, whose points have these places in ``PAGE_MARKS``, or -1."""
+        """Count ``refinement``, whose points have these places in ``ALL_MARKS``, or -1."""
         present = refinement.poses.present
         before, after = comparable_scores(refinement.original), comparable_scores(refinement.poses)
         rose, fell = after > before, after < before
-        marked = [(marks == place).sum(axis=0) for place in range(len(PAGE_MARKS))]
+        marked = [(marks == place).sum(axis=0) for place in range(len(ALL_MARKS))]
         return cls(
             poses=int(present.any(axis=1).sum()),
             shown=present.sum(axis=0),

@@ -11,7 +11,7 @@ from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError, needs_extra
 from poseprior.files import written_whole
 from poseprior.poses import HIT_DISTANCE, Refinement
-from poseprior.report.style import AFTER, BEFORE, PAGE_MARKS, SIDE_COLOURS, sides
+from poseprior.report.style import AFTER, ALL_MARKS, BEFORE, SIDE_COLOURS, sides
 from poseprior.report.survey import (
     animal_name,
     frame_numbers,
@@ -157,7 +157,7 @@ def _plot_positions(
 
 def _plot_marks(axes: Axes, steps: IntArray, values: FloatArray, marks: IntArray) -> None:
     for place in np.unique(marks[marks >= 0])[::-1]:  # The gravest is drawn last, on top.
-        mark, at = PAGE_MARKS[place], marks == place
+        mark, at = ALL_MARKS[place], marks == place
         axes.plot(steps[at], values[at], "o", color=mark.colour, ms=3, label=mark.word)
 
 

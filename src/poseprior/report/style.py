@@ -28,7 +28,7 @@ _DESCRIBED = {
     "FILLED": Mark("filled", "#0ca678", "it was missing, and was inferred from the rest"),
     "NOISE": Mark("noise", "#e69500", "it was roughly right, and was adjusted"),
 }
-_SPARE_COLOURS = ("#8c5a2b", "#7a9a01", "#0b7285")
+_SPARE_COLOURS = ("#7a9a01", "#0b7285")
 
 
 def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
@@ -47,9 +47,9 @@ def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
 
 MARKS = marks_for(Reason)
 
-UNDECIDED = Mark("undecided", "#1f2830", "it was doubted, but stays where the detector put it")
+UNDECIDED = Mark("undecided", "#7c4a1e", "it was doubted, but stays where the detector put it")
 
-PAGE_MARKS = (*MARKS.values(), UNDECIDED)
+ALL_MARKS = (*MARKS.values(), UNDECIDED)
 
 BEFORE = "#8d96a0"
 AFTER = "#17609c"

@@ -64,9 +64,9 @@ def undecided(refinement: Refinement) -> BoolArray:
 
 
 def point_marks(refinement: Refinement) -> IntArray:
-    """Return (rows, keypoints) each point's place in ``PAGE_MARKS``; -1 if it has no mark."""
+    """Return (rows, keypoints) each point's place in ``ALL_MARKS``; -1 if it has no mark."""
     marks = np.full(refinement.repaired.shape, -1, np.int8)
-    marks[refinement.repaired] = mark_indices(refinement.reasons[refinement.repaired])
+    marks[refinement.repaired] = _mark_indices(refinement.reasons[refinement.repaired])
     marks[undecided(refinement)] = len(MARKS)
     return marks
 
@@ -214,7 +214,7 @@ def _measure(piece: Refinement, marks: IntArray, skeleton: Skeleton) -> dict[str
     }
 
 
-def mark_indices(reasons: IntArray) -> IntArray:
+def _mark_indices(reasons: IntArray) -> IntArray:
     """Return the place in ``MARKS`` of each repaired point's reason; noise if it has none."""
     order = list(MARKS)
     places = [order.index(reason if reason in MARKS else Reason.NOISE) for reason in Reason]
@@ -304,7 +304,7 @@ def spaced(rows: IntArray, steps: IntArray, gap: int, count: int) -> IntArray:
 
 
 def marked_along(survey: Survey, rows: Rows, width: int) -> list[list[float]]:
-    """Return (marks, bins) the percentage of these rows' points with each of ``PAGE_MARKS``.
+    """Return (marks, bins) the percentage of these rows' points with each of ``ALL_MARKS``.
 
     A bin is ``width`` steps, counted from the file's first.
     """

@@ -11,8 +11,8 @@ from poseprior.errors import PosepriorError, concerning
 from poseprior.io import sidefile
 from poseprior.io.output import current_record
 from poseprior.poses import REPAIR_DISTANCE, Poses, Reason, Refinement
-from poseprior.report.style import MARKS, Mark
-from poseprior.report.survey import body_sizes, is_video, mark_indices, skeleton_of
+from poseprior.report.style import ALL_MARKS, MARKS, Mark
+from poseprior.report.survey import body_sizes, is_video, point_marks, skeleton_of
 from poseprior.schemes import Skeleton
 
 MOVED = Mark("moved", MARKS[Reason.NOISE].colour, "it moved, for a reason that is not on record")
@@ -64,8 +64,8 @@ def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
 
 
 def _from_record(plain: Comparison, refinement: Refinement) -> Comparison:
-    marks = np.where(refinement.repaired, mark_indices(refinement.reasons), plain.marks)
-    return replace(plain, before=refinement.original, kinds=tuple(MARKS.values()), marks=marks)
+    marks = point_marks(refinement)
+    return replace(plain, before=refinement.original, kinds=ALL_MARKS, marks=marks)
 
 
 def _from_distances(plain: Comparison, before: Poses) -> Comparison:
