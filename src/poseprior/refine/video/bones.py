@@ -1,12 +1,13 @@
 """The rig's bones between a body's points. A camera can shorten one, but not stretch it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.refine.video.motion import LEAST_VARIANCE, Belief
-from poseprior.refine.video.track import Track, across, squared
+from poseprior.refine.video.track import NEAR, Track, across, earlier, squared
 from poseprior.schemes.body import Body
 
 _LEG_STRETCH, _OTHER_STRETCH = 1.3, 2  # greatest over usual length; a neck or a tail can uncurl
@@ -57,14 +58,20 @@ class Bones:
         shown = known.sum(axis=0) >= _REACH / 2
         logs, known = logs[:, shown], known[:, shown]
 
-        def quantiles(values: Float32Array, level: float) -> Float32Array:
-            columns = zip(values.T, known.T, strict=True)
-            return np.array([np.quantile(each[rows], level) for each, rows in columns], np.float32)
-
-        usual = quantiles(logs, 0.5)
-        varied = quantiles(np.abs(logs - usual - _log_size(track, logs - usual, known)), 0.5)
-        longest = usual + np.maximum(np.log(rig.stretch[shown]), 4 * varied)
-        longest = np.maximum(longest, np.log(rig.lengths[shown]))
+        usual = _quantiles(logs, known, 0.5)
+        growth = logs - usual - _log_size(track, logs - usual, known)
+        # A length that is often reached with no jump nearby is real, however long.
+        jumps = np.abs(logs - earlier(logs)) > math.log(_LEG_STRETCH)
+        calm = known & (track.local_mean(jumps & track.held(known), NEAR / 2) < 0.02)
+        allowed = [
+            np.log(rig.stretch[shown]),
+            4 * _quantiles(np.abs(growth), known, 0.5),
+            _quantiles(growth, calm, 0.9) + math.log(_LEG_STRETCH),
+        ]
+        # Seen from the front, an animal is larger than it looks. Its least shortened bones tell.
+        solid = np.log(rig.lengths[shown])
+        solid += max(np.quantile(np.r_[usual - solid, 0], 0.75), 0)
+        longest = np.maximum(usual + np.max(allowed, axis=0), solid)
         return cls(rig.ends[:, shown], usual, longest.astype(np.float32))
 
     def limits(self, track: Track) -> Float32Array:
@@ -90,6 +97,12 @@ class Bones:
                 total, at, np.log(over[frames, bones]) * known * (blame[at] >= blame[opposite])
             )
         return total
+
+
+def _quantiles(values: Float32Array, known: BoolArray, level: float) -> Float32Array:
+    columns = zip(values.T, known.T, strict=True)
+    found = [np.quantile(each[rows], level) if rows.any() else 0 for each, rows in columns]
+    return np.array(found, np.float32)
 
 
 def _log_lengths(ends: IntArray, track: Track) -> tuple[Float32Array, BoolArray]:

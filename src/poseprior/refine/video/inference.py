@@ -161,7 +161,9 @@ def second_pass(
     track, jitter, anchor = first.track, first.jitter, first.anchor
     strain = squared(track.xy - anchor.xy) / anchor.variance
     stretch = detector.bones.excess(first.limits, track.xy, first.path, strain)
-    possible = np.exp(-_STRETCH_COST * np.minimum(stretch, 3))
+    # A bone that stays too long may have turned in depth, so all that time is one piece of evidence.
+    lasting = np.maximum(np.add(*track.lags(stretch == 0)) / NEAR, 1)
+    possible = np.exp(-_STRETCH_COST * np.minimum(stretch, 3) / np.minimum(lasting, WIDE))
     if detector.seldom_repeats:
         possible[outliers.stale(track)] *= _STALE
     # A detector that has lost most of a pose has seldom kept the rest.
