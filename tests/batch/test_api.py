@@ -35,7 +35,7 @@ def test_an_array_comes_back_as_an_array_and_better():
     np.testing.assert_array_equal(result.like_input()[..., :2], result.xy)
     np.testing.assert_array_equal(array, kept)
     assert evaluate(result, truth.xy, names=NAMES).overall.gain > 3
-    assert f"Repaired {result.repaired.sum()} of" in result.summary()
+    assert f"Repaired {(result.repaired & ~result.rejected).sum()} of" in result.summary()
 
 
 def test_one_pose_as_nested_lists_is_one_input():

@@ -57,7 +57,8 @@ def test_one_bad_file_does_not_stop_the_rest(tmp_path, command):
     named = ["refined/[bold]b\\x1b[2J.csv", "cut.csv", "empty.csv"]
     assert [line.split(": ")[1] for line in errors] == named
     assert "3 of 4 inputs failed" in done.stdout
-    repaired = load_refinement(tmp_path / "refined/a.csv").repaired.sum()
+    result = load_refinement(tmp_path / "refined/a.csv")
+    repaired = (result.repaired & ~result.rejected).sum()
     assert f"Repaired {repaired} of" in done.stdout
 
 

@@ -39,7 +39,7 @@ def case(request, tmp_path_factory):
         model = tmp_path_factory.mktemp("model") / "net.safetensors"
         labels = Poses(photographs(500, seed=3), names=NAMES, labels=True)
         poseprior.train(labels, model, noise=4, steps=100, device="cpu")
-    settings = Settings(entry.method, model=model)
+    settings = Settings(entry.method, model=model, video=entry.video or None)
     truth = filmed(ROWS, names=NAMES)[0].xy if entry.video else photographs(ROWS)
     scores = np.random.default_rng(0).uniform(0.8, 1, truth.shape[:2])
     frames = np.arange(ROWS) if entry.video else None

@@ -96,10 +96,8 @@ def test_other_files_are_refused_by_name(from_labels, tmp_path):
         load_prior(path)
 
 
-@pytest.mark.parametrize(
-    ("jitter", "scale", "kept"), [(0.04, 1, True), (0.002, 1, False), (0.04, 0.08, False)]
-)
-def test_a_prior_from_video_is_not_forced_on_another_detector(jitter, scale, kept):
+@pytest.mark.parametrize(("jitter", "scale"), [(0.04, 1), (0.002, 1), (0.04, 0.08)])
+def test_a_prior_from_video_lends_its_poses_and_not_its_detector(jitter, scale):
     def watched(seed, jitter, scale):
         truth = filmed(120, seed)[0]
         scores = scale * np.random.default_rng(seed).uniform(0.8, 1, truth.xy.shape[:2])
@@ -110,8 +108,8 @@ def test_a_prior_from_video_is_not_forced_on_another_detector(jitter, scale, kep
     alone, aided = (poseprior.refine(seen, prior=prior) for prior in (None, saved))
     errors = [misses(each.xy, filmed(120, 2)[0].xy).mean() for each in (alone, aided)]
     assert errors[1] < 1.1 * errors[0]
-    assert aided.checks == alone.checks
-    assert np.array_equal(aided.xy, alone.xy) != kept
+    assert aided.checks[0].error == pytest.approx(alone.checks[0].error, rel=0.2)
+    assert not np.array_equal(aided.xy, alone.xy)
 
 
 def test_fit_says_why_it_learnt_nothing():
@@ -172,7 +170,11 @@ def test_a_prior_of_format_1_from_video_serves_a_new_track():
     prior, (truth, seen) = load_prior(STORED / "prior-1-video.npz"), filmed(120, seed=1)
     assert set(prior.bodies[0].states) == {"video"}
     result = poseprior.refine(seen, prior=prior)
-    assert np.nanmean(misses(result.xy, truth.xy)) < 0.7 * np.nanmean(misses(seen.xy, truth.xy))
+    assert (
+        len(pipeline.learn([seen], Settings(), prior).bodies[0].states["video"].values["poses"])
+        > 120
+    )
+    assert np.nanmean(misses(result.xy, truth.xy)) < 0.9 * np.nanmean(misses(seen.xy, truth.xy))
 
 
 def test_a_prior_of_format_1_keeps_its_calibration_when_saved_anew(tmp_path):

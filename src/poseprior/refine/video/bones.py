@@ -7,7 +7,7 @@ import numpy as np
 
 from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.refine.video.motion import LEAST_VARIANCE, Belief
-from poseprior.refine.video.track import NEAR, Track, across, earlier, squared
+from poseprior.refine.video.track import Track, across, earlier, squared
 from poseprior.schemes.body import Body
 
 _LEG_STRETCH, _OTHER_STRETCH = 1.3, 2  # greatest over usual length; a neck or a tail can uncurl
@@ -62,7 +62,7 @@ class Bones:
         growth = logs - usual - _log_size(track, logs - usual, known)
         # A length that is often reached with no jump nearby is real, however long.
         jumps = np.abs(logs - earlier(logs)) > math.log(_LEG_STRETCH)
-        calm = known & (track.local_mean(jumps & track.held(known), NEAR / 2) < 0.02)
+        calm = known & (track.local_mean(jumps & track.held(known), _REACH) < 1e-3)
         allowed = [
             np.log(rig.stretch[shown]),
             4 * _quantiles(np.abs(growth), known, 0.5),

@@ -121,7 +121,8 @@ def infer_swaps(
     leans = np.zeros_like(flips)
     if detector.shapes is not None and len(limbs.joints):
         noise = detector.jitter + steps.JUMP / 4 * np.square(np.square(1 - track.scores))
-        detections = Belief(track.xy, np.where(track.seen, noise, UNKNOWN))
+        filled, lags = track.interpolated(track.xy, track.seen)
+        detections = Belief(filled, noise + motion.DRIFT * np.square(np.minimum(*lags)))
         leans = detector.shapes.predict(detections, limbs.joints)[1]
     leans = swaps.body_evidence(track, leans, limbs, detector.bones, limits)
     chances = swaps.crossed(track, flips, leans, limbs, detector.swap_rates)
@@ -234,8 +235,6 @@ def decide(
     there, occluded = presence(track, sighted)
     radius = np.square(HIT_DISTANCE * local_size(track, path))
     hit = steps.within(radius, calibration.variance_scale * path.variance)
-    confidence = hit * (1 - first.swap_doubt) * np.maximum(inliers, 1 - inliers)
-    confidence = np.minimum(confidence, np.maximum(occluded * confidence, given.scores))
 
     # An outlier is replaced if that is expected to mend more than it harms. It may be right after
     # all if its point often surprised the self-check, or if the sightings that stand against it
@@ -249,6 +248,8 @@ def decide(
     filled = (track.scores == 0) & (path.variance < UNKNOWN / 4)
     moved = first.swapped | (convicted & (replaced | filled))
 
+    confidence = hit * (1 - first.swap_doubt) * np.where(convicted, 1 - right.clip(max=1), inliers)
+    confidence = np.minimum(confidence, np.maximum(occluded * confidence, given.scores))
     # No point that we move or doubt is vouched for at the end of an impossible bone.
     blame = squared(path.xy - first.anchor.xy) / first.anchor.variance + 1e3 * moved
     impossible = bones.excess(first.limits, path.xy, path, blame) > 0

@@ -20,12 +20,14 @@ from poseprior.refine.video.inference import Detector
 from poseprior.refine.video.shapes import adapted_views, confident_poses, fit_shapes
 from poseprior.refine.video.track import Track, padded, squared
 from poseprior.rowwise import joined
+from poseprior.schemes.body import Body
 from poseprior.scores import FAINT, reaching, sure_score
 
 _EXAMPLES = 1000  # poses of each kind, and of each file for its own shapes
-_MEASURED_FRAMES, _STRETCH = 3000, 250
+_MEASURED_FRAMES, _STRETCH = 4000, 250
 _PLANTED, _LONGEST = 0.05, 8  # the share of a track that the self-check damages; frames at a time
 _USELESS = 0.12  # the median error, in body sizes, beyond which frames say nothing of each other
+_SUSPECT = 0.2  # the probability of a swap
 _FEWEST_HIDDEN = 10
 _LEVELS = np.linspace(1, 0, 101)
 
@@ -67,11 +69,10 @@ class FileVideo:
 
 @dataclass(frozen=True)
 class VideoRefiner:
-    """Uses time and the body together. Without ``rig``, it knows only the files' own poses."""
+    """Uses time and the body together."""
 
     species: str
     seed: int
-    rig: bool = True
 
     context: ClassVar[int] = 320
     state_type: ClassVar[type] = SharedVideo
@@ -90,7 +91,7 @@ class VideoRefiner:
             examples.append(earlier.poses[:: 1 + len(earlier.poses) // _EXAMPLES])
         views = sample_views(part, self.species, self.seed)
         depth = DepthModel.fit(views, part.covered, body, self.seed)
-        views = views[:_EXAMPLES] if self.rig and views is not None else None
+        views = None if views is None else views[:_EXAMPLES]
         adapted = none
         if views is not None and len(poses):
             adapted = adapted_views(views[..., :2], poses[::4], known[::4])
@@ -100,37 +101,15 @@ class VideoRefiner:
         self, clips: Sequence[Clip], part: BodyPrior, shared: SharedVideo
     ) -> Adapted[FileVideo | None]:
         body, scales = part.body, _scales(clips)
-        whole = Track.of(clips, *scales)
-        if not len(whole):
+        track = Track.of(clips, *scales).thinned(_MEASURED_FRAMES, _STRETCH)
+        if not len(track):
             return Adapted(None)
-        track, rng = whole.thinned(_MEASURED_FRAMES, _STRETCH), np.random.default_rng(self.seed)
-        jitter, seldom_repeats = motion.measure_jitter(track), outliers.seldom_repeats(track)
-        inertia, limbs = steps.by_inertia(track, jitter), swaps.Limbs.of(body)
-        # What cannot be right must not teach the shapes that would excuse it.
-        bones, alike = Bones.measure(shared.bones, whole), np.zeros_like(whole.scores)
-        detections = motion.Belief(whole.xy, 1 - whole.seen.astype(np.float32))
-        possible = bones.excess(bones.limits(whole), whole.xy, detections, alike) == 0
-        possible &= ~(outliers.stale(whole) & seldom_repeats)
-        poses, known = confident_poses(whole, possible & (whole.scores >= FAINT), _EXAMPLES)
-        examples = shared.poses, shared.views
-        detector = Detector(
-            jitter=jitter,
-            seldom_repeats=seldom_repeats,
-            jump_rates=outliers.jump_rates(track, inertia),
-            limbs=limbs,
-            swap_rates=swaps.swap_rates(swaps.flip_evidence(track, inertia, limbs), limbs),
-            swap_precision=1.0,
-            mirror=body.mirror,
-            shapes=fit_shapes(poses, known, examples, body.mirror, self.seed)
-            if len(poses)
-            else None,
-            bones=bones,
-        )
+        detector, rng = _measured(track, body, shared, self.seed), np.random.default_rng(self.seed)
         first = inference.first_pass(track, detector)
         detector = replace(detector, swap_precision=_swap_precision(first, detector, rng))
         inliers = first.path.xy + first.inliers * (first.track.xy - first.path.xy)
-        coupling = motion.fit_coupling(track, inliers, jitter)
-        accounts = inference.accounts(first, coupling, jitter)
+        coupling = motion.fit_coupling(track, inliers, detector.jitter)
+        accounts = inference.accounts(first, coupling, detector.jitter)
         rates = outliers.point_rates(first.track, accounts, first.landing, first.jitter)
         misfits = np.quantile(inference.misfit(first), _LEVELS[::-1])
 
@@ -202,6 +181,35 @@ def _scales(clips: Sequence[Clip]) -> tuple[float, float]:
     return sure, float(
         np.nan_to_num(body_size(np.r_[xy.reshape(-1, 2), [[np.nan] * 2]]))
     ) / 4 or 1.0
+
+
+def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> Detector:
+    """Measure the detector from its steps as they came, and fit the body's shapes."""
+    jitter, limbs = motion.measure_jitter(track), swaps.Limbs.of(body)
+    inertia, bones = steps.by_inertia(track, jitter), Bones.measure(shared.bones, track)
+    detector = Detector(
+        jitter=jitter,
+        seldom_repeats=outliers.seldom_repeats(track),
+        jump_rates=outliers.jump_rates(track, inertia),
+        limbs=limbs,
+        swap_rates=swaps.swap_rates(swaps.flip_evidence(track, inertia, limbs), limbs),
+        swap_precision=1.0,
+        mirror=body.mirror,
+        shapes=None,
+        bones=bones,
+    )
+    # What is under suspicion must not teach the shapes that will judge it.
+    limits = bones.limits(track)
+    sources, doubt = inference.infer_swaps(track, inertia, limits, detector)
+    known = (track.scores >= FAINT) & (sources == np.arange(sources.shape[1])) & (doubt < _SUSPECT)
+    detections = motion.Belief(track.xy, 1 - track.seen.astype(np.float32))
+    known &= bones.excess(limits, track.xy, detections, np.zeros_like(doubt)) == 0
+    known &= ~(outliers.stale(track) & detector.seldom_repeats)
+    poses, known = confident_poses(track, known, _EXAMPLES)
+    if not len(poses):
+        return detector
+    examples = shared.poses, shared.views
+    return replace(detector, shapes=fit_shapes(poses, known, examples, body.mirror, seed))
 
 
 def _episodes(frames: int, count: int, rng: np.random.Generator) -> BoolArray:

@@ -31,7 +31,9 @@ UNKNOWN = np.float32(1)
 _POSES_EACH = 60  # that a component needs
 _POOLED = 10  # poses' worth of the covariance of all, in each component's
 _VAGUE = 0.1**2  # the variance of a point before any pose is seen; it counts as one pose
-_QUERIES, _NEIGHBOURS = 20, 3  # each kind of example gives up to their product
+_FREE = 0.3**2  # the variance of a point along shift, scale and roll, which is as good as flat
+_QUERIES = 20  # poses for which examples are sought
+_RANKS = np.array([0, 0.02, 0.1])  # of likeness; the very nearest may be the file's own poses
 _REFLECTION = np.array([-1, 1], np.float32)
 _BLEND_RIDGE = 0.5
 
@@ -52,9 +54,10 @@ class Shapes:
         count = len(self.means)
         joints = np.empty((0, 3), np.intp) if joints is None else joints
         noise = np.minimum(belief.variance[:, :count], UNKNOWN, order="C")
-        xy, weights = belief.xy[..., :count], 1 / (noise + _VAGUE)
+        xy, known = belief.xy[..., :count], noise < UNKNOWN
+        weights = (known + np.float32(1e-9)) / (noise + _VAGUE)
         centres = np.divide(across(xy * weights), across(weights))
-        poses = np.ascontiguousarray((xy - centres).transpose(1, 2, 0), np.float32)
+        poses = np.ascontiguousarray(((xy - centres) * known).transpose(1, 2, 0), np.float32)
         found = np.empty((len(poses), count, 3), np.float32)
         leans = np.empty((len(poses), len(joints)), np.float32)
         model = self.means, self.loadings, self.spreads, self.log_weights
@@ -75,7 +78,8 @@ def fit_shapes(
     for pool in filter(len, examples):
         both = np.concatenate([pool, pool[:, mirror] * _REFLECTION])
         likeness = np.abs(_overlaps(poses[queries], known[queries], both))
-        nearest = both[np.unique(np.argsort(-likeness, axis=1)[:, :_NEIGHBOURS])]
+        ranks = (_RANKS * len(both)).astype(int)
+        nearest = both[np.unique(np.argsort(-likeness, axis=1)[:, ranks])]
         poses = np.concatenate([poses, nearest])
         known = np.concatenate([known, np.ones(nearest.shape[:2], bool)])
     return _factor_analysers(imputed(poses, known), mirror, seed)
@@ -171,7 +175,7 @@ def _factor_analysers(poses: Float32Array, mirror: IntArray, seed: int) -> Shape
     offsets = shapes - means[groups.labels]
     loadings[..., 4 : 4 + rank] = scale * _principal_factors(correlations, offsets, rank)
     own = np.maximum(variances - np.square(loadings).sum(axis=2), variances / 10)
-    loadings[..., :4] = free * np.sqrt(UNKNOWN * points)
+    loadings[..., :4] = free * np.sqrt(np.float32(_FREE * points))
     spreads = np.stack([own, variances], axis=1).reshape(count, 2, points, 2).mean(axis=3)
 
     lanes = np.resize(np.arange(2 * count), WIDTH)
