@@ -17,7 +17,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import video_scenes
@@ -165,6 +167,93 @@ def accuracy(peers: str | None, scratch: Path) -> None:
     print_table(["measure", *tools], rows)
 
 
+def without_rig(files: list[poseprior.Poses]) -> list[poseprior.Result]:
+    """Refine with the same model and the same names, but no 3D poses."""
+    with patch("poseprior.refine.video.refiner.sample_views", return_value=None):
+        return poseprior.refine(files)
+
+
+def labelled(peers: str | None, scratch: Path) -> None:
+    """Other labs' tracks, in the frames that people labelled or other networks agree on."""
+    tools, rows = PEERS[:2] if peers else (), []
+    for folder in sorted((data_folder() / "video").iterdir()):
+        paths = sorted(folder.glob("*.csv"))
+        files, truths = list(map(io.load, paths)), [np.load(p.with_suffix(".npz")) for p in paths]
+
+        def misses(answers: list[FloatArray], truths=truths) -> FloatArray:
+            found = []
+            for xy, truth in zip(answers, truths, strict=True):
+                distance = np.linalg.norm(xy[truth["rows"]] - truth["xy"], axis=-1)
+                share = np.nan_to_num(distance / truth["size"][:, None], nan=1)
+                found.append(share[np.isfinite(truth["xy"][..., 0])])
+            return np.concatenate(found)
+
+        def capped(answers: list[FloatArray]) -> float:
+            return 100 * float(np.minimum(misses(answers), 0.25).mean())
+
+        best = []
+        for tool in tools:
+            run(tool, str(peers), folder, scratch / tool / folder.name, "--grid")
+            settings = (scratch / tool / folder.name).iterdir()
+            best.append(min(capped([io.load(s / p.name).xy for p in paths]) for s in settings))
+        given, ours = [poses.xy for poses in files], [poseprior.refine(p).xy for p in files]
+        old, new = misses(given), misses(ours)
+        fixed, broken = (int(((a > 0.1) & (b <= 0.05)).sum()) for a, b in ((old, new), (new, old)))
+        rows.append(
+            [folder.name, f"{len(old):,}", capped(given), *best, capped(ours), fixed, broken]
+        )
+    print("Real tracks with a truth: mean error, % of body size, each capped at 25")
+    print_table(["set", "points", "input", *tools, "poseprior", "fixed", "broken"], rows, digits=2)
+
+
+def rig(peers: str | None, scratch: Path) -> None:
+    """What the 3D rig buys, on captured dogs and real horses."""
+    dogs = video_scenes.captured("dog_mann", list(range(16)))
+    views = [video_scenes.film(dog, 15, 47 * n) for n, dog in enumerate(dogs)]
+    rows = []
+    for title, frames, faults in (
+        ("clips of 450 frames", 450, {}),
+        ("clips of 450 frames, faults of 30", 450, {"episode": 30}),
+        ("clips of 40 frames", 40, {}),
+        ("clips of 40 frames, gaps of 20", 40, {"episode": 20, "gaps": 0.2}),
+    ):
+        truths = [view[-frames:] for view in views]
+        seen = video_scenes.watch(truths, video_scenes.FaultyDetector(**faults)).seen
+        answers = seen, [without_rig([p])[0] for p in seen], list(map(poseprior.refine, seen))
+        everywhere = [np.isfinite(each.xy[..., 0]).any(axis=0) for each in seen]
+        kept = [truth[:, shown] for truth, shown in zip(truths, everywhere, strict=True)]
+        filled = [
+            [bridged(each.xy[:, shown]) for each, shown in zip(files, everywhere, strict=True)]
+            for files in answers
+        ]
+        rows.append([f"dog: {title}; mean error, %", *(error(each, kept) for each in filled)])
+    horses = [io.load(path) for path in sorted((data_folder() / "horses").glob("*.csv"))]
+    refined = (
+        [r.poses for r in results] for results in (without_rig(horses), poseprior.refine(horses))
+    )
+    counts = [sum(map(stretched, horses, files)) for files in (horses, *refined)]
+    rows.append(["horses: overlong cannon bones that pass 0.6", *counts])
+    print_table(["measure", "input", "without the rig", "poseprior"], rows, digits=2)
+
+
+def stretched(given: poseprior.Poses, poses: poseprior.Poses) -> int:
+    """Count the cannon bones in ``poses`` that are 1.4 times as long as they were given nearby."""
+    count = 0
+    for side, (top, end) in product(("Left", "Right"), (("Knee", "Front"), ("Hock", "Hind"))):
+        ends = [given.names.index(side + name) for name in (top, f"{end}Fetlock")]
+        old, new = (
+            np.where(
+                p.scores[:, ends].min(1) > 0.6,
+                np.hypot(*np.diff(p.xy[:, ends], axis=1).T[:, 0]),
+                np.nan,
+            )
+            for p in (given, poses)
+        )
+        for frame in np.flatnonzero(np.isfinite(old + new)):
+            count += int(new[frame] > 1.4 * np.nanmedian(old[max(frame - 12, 0) : frame + 13]))
+    return count
+
+
 def real_tracks(peers: str | None, scratch: Path) -> None:
     """Real detectors' tracks have no truth, so hide their confident points and compare fills."""
     rows = []
@@ -210,7 +299,7 @@ def speed(peers: str | None, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, real_tracks, speed)}
+    parts = {part.__name__: part for part in (labelled, real_tracks, rig, accuracy, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -42,7 +42,7 @@ def generated(
     species: str = "dog",
     names: tuple[str, ...] = NAMES,
 ) -> FloatArray:
-    """Return an animal from the rig, which the video refiner knows nothing of."""
+    """Return an animal from the rig. The refiner knows its shapes, but not its gaits."""
     [body] = schemes.resolve(names, len(names)).bodies
     return body.anatomy @ rig.sample_motion(FRAMES, fps, species, gait, seed, limp)
 

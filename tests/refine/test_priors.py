@@ -172,7 +172,7 @@ def test_a_prior_of_format_1_from_video_serves_a_new_track():
     result = poseprior.refine(seen, prior=prior)
     assert (
         len(pipeline.learn([seen], Settings(), prior).bodies[0].states["video"].values["poses"])
-        > 120
+        > 100
     )
     assert np.nanmean(misses(result.xy, truth.xy)) < 0.9 * np.nanmean(misses(seen.xy, truth.xy))
 

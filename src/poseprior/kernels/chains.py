@@ -116,7 +116,7 @@ def inlier_posterior(
 @kernel
 def swap_posterior(
     flips: FloatArray,
-    leans: FloatArray,
+    shape_odds: FloatArray,
     transitions: FloatArray,
     first: FloatArray,
     starts: BoolArray,
@@ -126,7 +126,7 @@ def swap_posterior(
 
     Args:
         flips: (frames, joints) the likelihood ratio for a change of sides since the last frame.
-        leans: (frames, joints) that for being crossed as far as each joint, in this frame alone.
+        shape_odds: (frames, joints) that for being crossed up to each joint, in one frame.
         transitions: (states, states) probabilities, with one more state than there are joints.
         first: (states,) those at the start of a run.
         posterior: (frames, states) receives the answer.
@@ -150,7 +150,7 @@ def swap_posterior(
                     mass += moves[t, old, new]
                 for old in range(states):
                     moves[t, old, new] /= mass
-            posterior[t, new] = mass * (leans[t, new - 1] if new else 1.0)
+            posterior[t, new] = mass * (shape_odds[t, new - 1] if new else 1.0)
             total += posterior[t, new]
         for new in range(states):
             posterior[t, new] /= total

@@ -145,7 +145,7 @@ def predict_points(
     log_weights: Float32Array,
     joints: IntArray,
     predictions: Float32Array,
-    leans: Float32Array,
+    shape_odds: Float32Array,
 ) -> None:
     """Predict each point of each pose from the others, and weigh swaps.
 
@@ -157,7 +157,7 @@ def predict_points(
         log_weights: (1, lanes).
         joints: (joints, 3) two points, and 0 if they begin a pair of limbs or else how far along.
         predictions: (poses, points, 3) receives x, y and the variance of each.
-        leans: (poses, joints) receives the log likelihood ratio for crossing as far as each joint.
+        shape_odds: (poses, joints) receives the log likelihood ratio for crossing up to each.
     """
     count = noise.shape[1]
     points = np.empty((count, _WEIGHT + 1, WIDTH), np.float32)
@@ -219,4 +219,4 @@ def predict_points(
             crossed = fit + change
             for i in range(FACTORS):
                 crossed += load(absorbed, i) * load(absorbed, i) / 2
-            leans[t, joint] = _log_sum(crossed) - _log_sum(fit)
+            shape_odds[t, joint] = _log_sum(crossed) - _log_sum(fit)

@@ -22,7 +22,7 @@ FOLDS = 4
 
 _FREE = 0.1**2  # the variance of each point along shift, scale and roll, which is as good as flat
 _LEVEL_ROLL, _LEAST_ROLL = 0.35, 0.05  # radians
-_REFLECTION = np.array([-1, 1], np.float32)
+REFLECTION = np.array([-1, 1], np.float32)
 
 
 ComplexArray = NDArray[np.complex64]
@@ -89,7 +89,7 @@ def to_lanes(values: FloatArray) -> Float32Array:
 def mirrored(values: Float32Array, mirror: IntArray, axes: int = 1) -> Float32Array:
     """Reflect vectors (``axes`` = 1) or matrices (2) over flat poses, and exchange the sides."""
     order = (2 * mirror[:, None] + np.arange(2)).ravel()
-    signs = np.tile(_REFLECTION, len(mirror))
+    signs = np.tile(REFLECTION, len(mirror))
     values = values[..., order] * signs
     return values if axes == 1 else values[..., order, :] * signs[:, None]
 
@@ -99,7 +99,7 @@ def similarities(means: Float32Array) -> Float32Array:
     points = means.reshape(*means.shape[:-1], -1, 2)
     points = points - points.mean(axis=-2, keepdims=True)
     right = np.broadcast_to(np.array([1, 0], np.float32), points.shape)
-    moves = right, right[..., ::-1], points, points[..., ::-1] * _REFLECTION
+    moves = right, right[..., ::-1], points, points[..., ::-1] * REFLECTION
     directions = np.stack([move.reshape(means.shape) for move in moves], axis=-1)
     return np.asarray(directions / (np.linalg.norm(directions, axis=-2, keepdims=True) + 1e-9))
 

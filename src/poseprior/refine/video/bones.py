@@ -81,20 +81,20 @@ class Bones:
         return np.asarray(np.square(longest + 2 * LEAST_VARIANCE**0.5))
 
     def excess(
-        self, limits: Float32Array, xy: Float32Array, others: Belief, blame: Float32Array
+        self, limits: Float32Array, xy: Float32Array, others: Belief, strain: Float32Array
     ) -> Float32Array:
         """Return the log of each point's squared stretch beyond ``limits``, when it is at ``xy``.
 
-        Only the end with more ``blame`` is charged, and only if the other's place is known.
+        Only the end with more ``strain`` is charged, and only if the other's place is known.
         """
-        total = np.zeros_like(blame)
+        total = np.zeros_like(strain)
         for own, other in (self.ends, self.ends[::-1]):
             over = squared(xy.take(own, axis=2) - others.xy.take(other, axis=2)) / limits
             frames, bones = np.nonzero(over > 1)
             at, opposite = (frames, own[bones]), (frames, other[bones])
             known = others.variance[opposite] < limits[frames, bones] / 9
             np.add.at(
-                total, at, np.log(over[frames, bones]) * known * (blame[at] >= blame[opposite])
+                total, at, np.log(over[frames, bones]) * known * (strain[at] >= strain[opposite])
             )
         return total
 

@@ -33,7 +33,7 @@ _BRIEF = 6  # frames; the longer a point is unseen, the less its absence is like
 
 
 @dataclass(frozen=True, eq=False)
-class Detector:
+class TrackModel:
     """What one file's steps and poses show, before any fault in it has been looked for.
 
     Attributes:
@@ -78,7 +78,7 @@ class FirstPass:
     inliers: Float32Array
     path: Belief
     anchor: Belief
-    landing: outliers.Landing
+    densities: outliers.Densities
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class Posterior:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class CheckResult:
     """What the self-check found.
 
     Attributes:
@@ -103,7 +103,7 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Decision:
     """What becomes of each point. One that is neither placed nor rejected stays as it came."""
 
     placed: BoolArray
@@ -113,23 +113,23 @@ class Verdict:
 
 
 def infer_swaps(
-    track: Track, inertia: steps.Shifts, limits: Float32Array, detector: Detector
+    track: Track, inertia: steps.Shifts, limits: Float32Array, detector: TrackModel
 ) -> tuple[IntArray, Float32Array]:
     """Return whose detection each point should take, and the probability that this is wrong."""
     limbs = detector.limbs
     flips = swaps.flip_evidence(track, inertia, limbs)
-    leans = np.zeros_like(flips)
+    shape_odds = np.zeros_like(flips)
     if detector.shapes is not None and len(limbs.joints):
         noise = detector.jitter + steps.JUMP / 4 * np.square(np.square(1 - track.scores))
         filled, lags = track.interpolated(track.xy, track.seen)
         detections = Belief(filled, noise + motion.DRIFT * np.square(np.minimum(*lags)))
-        leans = detector.shapes.predict(detections, limbs.joints)[1]
-    leans = swaps.body_evidence(track, leans, limbs, detector.bones, limits)
-    chances = swaps.crossed(track, flips, leans, limbs, detector.swap_rates)
+        shape_odds = detector.shapes.predict(detections, limbs.joints)[1]
+    shape_odds = swaps.body_evidence(track, shape_odds, limbs, detector.bones, limits)
+    chances = swaps.crossed(track, flips, shape_odds, limbs, detector.swap_rates)
     return swaps.undo(track, detector.swap_precision * chances, limbs, _CONVINCED)
 
 
-def first_pass(track: Track, detector: Detector) -> FirstPass:
+def first_pass(track: Track, detector: TrackModel) -> FirstPass:
     """Undo swaps, judge each point by its own motion, and ask the body where the points are."""
     inertia, limits = steps.by_inertia(track, detector.jitter), detector.bones.limits(track)
     sources, swap_doubt = infer_swaps(track, inertia, limits, detector)
@@ -143,26 +143,26 @@ def first_pass(track: Track, detector: Detector) -> FirstPass:
         anchor = Belief(path.xy, path.variance + steps.JUMP)
     else:
         anchor = detector.shapes.predict(path)[0]
-    landing = outliers.Landing.of(track, anchor, jitter, detector.mirror)
+    densities = outliers.Densities.of(track, anchor, jitter, detector.mirror)
     path = path.fused(anchor, _SHAPE_DOUBT)
     return FirstPass(
-        track, swapped, swap_doubt, inertia, jitter, limits, inliers, path, anchor, landing
+        track, swapped, swap_doubt, inertia, jitter, limits, inliers, path, anchor, densities
     )
 
 
-def accounts(first: FirstPass, coupling: Float32Array, jitter: float) -> list[steps.Shifts]:
+def motion_models(first: FirstPass, coupling: Float32Array, jitter: float) -> list[steps.Shifts]:
     """Return what inertia, and what the other points' motion, leave unexplained of each step."""
     return [first.inertia, steps.by_body(first.track, first.path.xy @ coupling, jitter)]
 
 
 def second_pass(
-    first: FirstPass, detector: Detector, coupling: Float32Array, rates: outliers.PointRates
+    first: FirstPass, detector: TrackModel, coupling: Float32Array, rates: outliers.PointRates
 ) -> Posterior:
     """Judge each detection by its motion and the body together, and smooth the inliers."""
     track, jitter, anchor = first.track, first.jitter, first.anchor
     strain = squared(track.xy - anchor.xy) / anchor.variance
     stretch = detector.bones.excess(first.limits, track.xy, first.path, strain)
-    # A bone that stays too long may have turned in depth, so all that time is one piece of evidence.
+    # A bone that stays too long may have turned in depth, so all that time counts only once.
     lasting = np.maximum(np.add(*track.lags(stretch == 0)) / NEAR, 1)
     possible = np.exp(-_STRETCH_COST * np.minimum(stretch, 3) / np.minimum(lasting, WIDE))
     if detector.seldom_repeats:
@@ -172,13 +172,13 @@ def second_pass(
     possible *= (
         1 - np.square(np.maximum(lost - 1, 0) / (across(track.confident) + 1e-3))
     ) ** _TOGETHER
-    motions = accounts(first, coupling, detector.jitter)
+    motions = motion_models(first, coupling, detector.jitter)
     inliers = outliers.by_motion_and_body(
-        track, motions, jitter, detector.jump_rates, rates, first.landing, possible
+        track, motions, jitter, detector.jump_rates, rates, first.densities, possible
     )
 
-    # A detection counts in full until it is convicted.
-    kept = (~_convicted(track, inliers)).astype(np.float32)
+    # A detection counts in full until it is overruled.
+    kept = (~_overruled(track, inliers)).astype(np.float32)
     on_body = motion.smooth(track, kept, jitter, anchor, rounds=1)
     own = motion.smooth(track, kept, jitter, motion.slow_path(track, kept), rounds=1)
     others = own.fused(on_body, _SHAPE_DOUBT).xy
@@ -193,7 +193,7 @@ def _harm(track: Track) -> Float32Array:
     return np.where(track.confident, np.float32(HARM), np.float32(_UNSURE_HARM))
 
 
-def _convicted(track: Track, inliers: Float32Array) -> BoolArray:
+def _overruled(track: Track, inliers: Float32Array) -> BoolArray:
     return np.asarray(1 - inliers > _harm(track) * inliers)
 
 
@@ -226,15 +226,15 @@ def presence(track: Track, sighted: BoolArray) -> tuple[Float32Array, Float32Arr
 
 
 def decide(
-    given: Track, first: FirstPass, posterior: Posterior, bones: Bones, calibration: Calibration
-) -> Verdict:
+    given: Track, first: FirstPass, posterior: Posterior, bones: Bones, checked: CheckResult
+) -> Decision:
     """Say what to change in the ``given`` track."""
     track, path, inliers = first.track, posterior.path, posterior.inliers
-    convicted = _convicted(track, inliers)
-    sighted = (track.scores >= FAINT) & (given.scores >= FAINT) & ~convicted
+    overruled = _overruled(track, inliers)
+    sighted = (track.scores >= FAINT) & (given.scores >= FAINT) & ~overruled
     there, occluded = presence(track, sighted)
     radius = np.square(HIT_DISTANCE * local_size(track, path))
-    hit = steps.within(radius, calibration.variance_scale * path.variance)
+    hit = steps.within(radius, checked.variance_scale * path.variance)
 
     # An outlier is replaced if that is expected to mend more than it harms. It may be right after
     # all if its point often surprised the self-check, or if the sightings that stand against it
@@ -242,23 +242,23 @@ def decide(
     lengths = np.maximum(np.add(*track.lags(~sighted)) - 1, 1)
     doubts = np.stack([2 * np.square(1 - track.scores), 1 / np.square(lengths)])
     right = np.minimum(2 * track.scores, 1) * np.add(*track.interpolated(doubts, sighted)[0])
-    right += inliers + (1 - calibration.hit_rates) / 2 * track.scores
+    right += inliers + (1 - checked.hit_rates) / 2 * track.scores
     elsewhere = squared(path.xy - track.xy) > radius
     replaced = (hit * (1 - right) > _harm(track) * right) & elsewhere & (there > _OCCLUDED)
     filled = (track.scores == 0) & (path.variance < UNKNOWN / 4)
-    moved = first.swapped | (convicted & (replaced | filled))
+    moved = first.swapped | (overruled & (replaced | filled))
 
-    confidence = hit * (1 - first.swap_doubt) * np.where(convicted, 1 - right.clip(max=1), inliers)
+    confidence = hit * (1 - first.swap_doubt) * np.where(overruled, 1 - right.clip(max=1), inliers)
     confidence = np.minimum(confidence, np.maximum(occluded * confidence, given.scores))
     # No point that we move or doubt is vouched for at the end of an impossible bone.
-    blame = squared(path.xy - first.anchor.xy) / first.anchor.variance + 1e3 * moved
-    impossible = bones.excess(first.limits, path.xy, path, blame) > 0
+    strain = squared(path.xy - first.anchor.xy) / first.anchor.variance + 1e3 * moved
+    impossible = bones.excess(first.limits, path.xy, path, strain) > 0
     confidence[impossible & moved] *= 1 - _CONVINCED
     believed = np.minimum(inliers, 1 - first.swap_doubt)
-    rejected = (believed < np.where(impossible, _BEYOND_DOUBT, 0.5)) & (elsewhere | ~convicted)
+    rejected = (believed < np.where(impossible, _BEYOND_DOUBT, 0.5)) & (elsewhere | ~overruled)
     rejected &= ~moved & (track.scores >= FAINT)
     confidence[rejected] = np.minimum(believed[rejected], 0.5)
 
-    reasons = np.where(convicted, np.uint8(Reason.OUTLIER), np.uint8(Reason.NOISE))
+    reasons = np.where(overruled, np.uint8(Reason.OUTLIER), np.uint8(Reason.NOISE))
     reasons[first.swapped] = Reason.SWAP
-    return Verdict((moved | ~convicted) & ~rejected, rejected, confidence, reasons)
+    return Decision((moved | ~overruled) & ~rejected, rejected, confidence, reasons)

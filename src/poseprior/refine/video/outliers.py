@@ -1,6 +1,6 @@
 """Which detections are outliers: a hidden Markov model for each point.
 
-Animals leap too, so one jump convicts nothing. An outlier is the better account where a second
+Animals leap too, so one jump proves nothing. An outlier is the better account where a second
 jump undoes the first, where the score drops, or where the body objects.
 
 Every rate is the weight of a component in a mixture that is fitted to the steps as they came. No
@@ -8,13 +8,14 @@ verdict on any point comes into one, so it cannot confirm itself.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.kernels import chains
 from poseprior.refine.video.motion import LEAST_VARIANCE, Belief
+from poseprior.refine.video.shapes import MEMORY
 from poseprior.refine.video.steps import JUMP, Shifts, clutter, student
 from poseprior.refine.video.track import Track, across, earlier, in_lanes, squared
 from poseprior.scores import UNSEEN
@@ -29,15 +30,14 @@ _PRIOR_STEPS = 100  # what the other points' rates count for in each one's
 _STAY_SURE, _STAY_UNSURE = 0.8, 0.95  # that an outlier lasts another frame, at scores of 1 and 0
 _JUMPS_AGAIN = 0.1
 _DOUBLED = 0.3  # the odds that an outlier is on top of its mirror point
-_SHAPE_MEMORY = 4  # frames for which an odd shape is one piece of evidence
-_LEAST_SAY, _MOST_SAY = 0.85, 1.3  # what the shape alone makes of a confident point in one frame
+_LEAST_ODDS, _MOST_ODDS = 0.85, 1.3  # what the shape alone makes of a confident point in one frame
 _SELDOM = 0.05
 _ROUNDS = 6
 _SCORE_LEVELS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Landing:
+class Densities:
     """The density of each detection, given the rest of its pose.
 
     Attributes:
@@ -51,7 +51,9 @@ class Landing:
     doubled: Float32Array
 
     @classmethod
-    def of(cls, track: Track, anchor: Belief, jitter: Float32Array, mirror: IntArray) -> "Landing":
+    def of(
+        cls, track: Track, anchor: Belief, jitter: Float32Array, mirror: IntArray
+    ) -> "Densities":
         """Compare the detections with their ``anchor``."""
         misses = squared(track.xy - anchor.xy)
         usual = student(misses, anchor.variance + jitter)
@@ -83,20 +85,20 @@ def jump_rates(track: Track, inertia: Shifts) -> Float32Array:
 
 
 def point_rates(
-    track: Track, accounts: Sequence[Shifts], landing: Landing, jitter: Float32Array
+    track: Track, motion_models: Sequence[Shifts], densities: Densities, jitter: Float32Array
 ) -> PointRates:
     """Measure each point's rates. A jump that lands on a usual pose is likelier to be a leap."""
-    poses = [landing.anywhere, landing.usual]
+    poses = [densities.anywhere, densities.usual]
     [rare] = _mixture_weights(poses, [_RARE_POSE], track.confident)
-    precisions = 1 / (np.stack([each.variance for each in accounts]) + jitter / 2)
-    smooth = student(np.stack([squared(each.xy) for each in accounts]), 1 / precisions)
+    precisions = 1 / (np.stack([each.variance for each in motion_models]) + jitter / 2)
+    smooth = student(np.stack([squared(each.xy) for each in motion_models]), 1 / precisions)
     kinds = [
-        landing.anywhere + landing.doubled,
-        landing.usual + rare * landing.anywhere,
+        densities.anywhere + densities.doubled,
+        densities.usual + rare * densities.anywhere,
         np.average(smooth, axis=0, weights=precisions),
     ]
     lost, leap = _mixture_weights(kinds, [_JUMP_RATES[0]] * 2, track.held(track.confident))
-    odds = (landing.anywhere / (landing.usual + 1e-20))[track.seen]
+    odds = (densities.anywhere / (densities.usual + 1e-20))[track.seen]
     astray = _level_weights(
         odds, _score_levels(track)[track.seen], np.linspace(0.5, _RARE_POSE, _SCORE_LEVELS)
     )
@@ -109,27 +111,31 @@ def by_motion(
 ) -> Float32Array:
     """Return the probability that each detection is an inlier, before the body is asked."""
     anywhere = clutter(squared(inertia.xy))
-    landing = Landing(anywhere, anywhere, _doubled(track, jitter, mirror))
-    own = PointRates(rates[:1], rates[:1], np.zeros(1, np.float32), rates[:0])
-    return _posterior(track, [inertia], jitter, rates, own, landing, np.float32(1))
+    densities = Densities(anywhere, anywhere, _doubled(track, jitter, mirror))
+    return _posterior(
+        track, [inertia], jitter, rates, densities, rates[:1], rates[:1], np.float32(1)
+    )
 
 
 def by_motion_and_body(
     track: Track,
-    accounts: Sequence[Shifts],
+    motion_models: Sequence[Shifts],
     jitter: Float32Array,
     rates: Float32Array,
     own: PointRates,
-    landing: Landing,
+    densities: Densities,
     possible: Float32Array,
 ) -> Float32Array:
     """Return the same, given the body. ``possible`` is under 1 where a detection cannot be right.
 
     An odd shape may be a rare pose, so by itself it never outvotes a confident detector.
     """
-    odds = (landing.usual / landing.anywhere + own.rare) ** (1 / _SHAPE_MEMORY)
-    say = odds.clip(_LEAST_SAY, _MOST_SAY) * own.by_score.take(_score_levels(track)) * possible
-    return _posterior(track, accounts, jitter, rates, own, landing, say)
+    odds = (densities.usual / densities.anywhere + own.rare) ** (1 / MEMORY)
+    body_odds = (
+        odds.clip(_LEAST_ODDS, _MOST_ODDS) * own.by_score.take(_score_levels(track)) * possible
+    )
+    densities = replace(densities, usual=densities.usual + own.rare * densities.anywhere)
+    return _posterior(track, motion_models, jitter, rates, densities, own.lost, own.leap, body_odds)
 
 
 def seldom_repeats(track: Track) -> bool:
@@ -151,12 +157,13 @@ def _repeats(track: Track) -> BoolArray:
 
 def _posterior(
     track: Track,
-    accounts: Sequence[Shifts],
+    motion_models: Sequence[Shifts],
     jitter: Float32Array,
     rates: Float32Array,
-    own: PointRates,
-    landing: Landing,
-    say: Float32Array | np.float32,
+    densities: Densities,
+    lost_rate: Float32Array,
+    leap_rate: Float32Array,
+    body_odds: Float32Array | np.float32,
 ) -> Float32Array:
     jumps = rates.take(_levels(track))
     # A jump as the score rises is the end of a fault, and one as it falls is the start.
@@ -169,16 +176,18 @@ def _posterior(
     stays *= np.where(rising, earlier(track.scores) / np.maximum(track.scores, UNSEEN), 1) ** 2
     terms = np.empty((chains.TERMS, *track.scores.shape), np.float32)
     terms[chains.SEEN] = track.seen
-    terms[chains.FOUND] = (1 - jumps) * say
-    terms[chains.FOUND_AGAIN] = np.maximum(1 - stays, jumps * rising) * say
-    terms[chains.LOST] = (np.maximum(lost, 0) + own.lost) * (landing.anywhere + landing.doubled)
-    terms[chains.LOST_AGAIN] = stays * _JUMPS_AGAIN * landing.anywhere
+    terms[chains.FOUND] = (1 - jumps) * body_odds
+    terms[chains.FOUND_AGAIN] = np.maximum(1 - stays, jumps * rising) * body_odds
+    terms[chains.LOST] = (np.maximum(lost, 0) + lost_rate) * (
+        densities.anywhere + densities.doubled
+    )
+    terms[chains.LOST_AGAIN] = stays * _JUMPS_AGAIN * densities.anywhere
     terms[chains.HELD] = stays * (1 - _JUMPS_AGAIN) * (1 - jumps)
-    terms[chains.LANDING] = landing.usual + own.rare * landing.anywhere
-    terms[chains.LEAP] = own.leap
+    terms[chains.LANDING] = densities.usual
+    terms[chains.LEAP] = leap_rate
     terms[chains.JITTER] = jitter / 2  # the rest of it is in each step's variance
-    shifts = in_lanes(np.stack([each.xy for each in accounts]))
-    variances = in_lanes(np.stack([each.variance for each in accounts]))
+    shifts = in_lanes(np.stack([each.xy for each in motion_models]))
+    variances = in_lanes(np.stack([each.variance for each in motion_models]))
     found = np.empty_like(track.scores)
     chains.inlier_posterior(in_lanes(terms), shifts, variances, track.starts, in_lanes(found))
     return np.asarray(np.minimum(found, 1) * (found > 1e-6))

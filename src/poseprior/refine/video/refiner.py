@@ -16,18 +16,20 @@ from poseprior.refine.summary import off_the_rig, self_check
 from poseprior.refine.uncertainty import hit_rates
 from poseprior.refine.video import inference, motion, outliers, steps, swaps
 from poseprior.refine.video.bones import Bones, RigBones
-from poseprior.refine.video.inference import Detector
+from poseprior.refine.video.inference import TrackModel
 from poseprior.refine.video.shapes import adapted_views, confident_poses, fit_shapes
-from poseprior.refine.video.track import Track, padded, squared
+from poseprior.refine.video.track import NEAR, Track, padded, squared
 from poseprior.rowwise import joined
 from poseprior.schemes.body import Body
 from poseprior.scores import FAINT, reaching, sure_score
 
 _EXAMPLES = 1000  # poses of each kind, and of each file for its own shapes
-_MEASURED_FRAMES, _STRETCH = 4000, 250
-_PLANTED, _LONGEST = 0.05, 8  # the share of a track that the self-check damages; frames at a time
+_MEASURED_FRAMES, _EXCERPT = 4000, 250
+_PLANTED = 0.05  # the share of a track that the self-check damages
+_SHORT, _LONGEST = 5, 8  # frames of each point that it damages at least, and at a time
 _USELESS = 0.12  # the median error, in body sizes, beyond which frames say nothing of each other
 _SUSPECT = 0.2  # the probability of a swap
+_PRIOR_SWAPS = 30  # points that are taken to have been put back rightly
 _FEWEST_HIDDEN = 10
 _LEVELS = np.linspace(1, 0, 101)
 
@@ -59,10 +61,10 @@ class FileVideo:
 
     sure_score: float
     size: float
-    detector: Detector
+    detector: TrackModel
     coupling: Float32Array
     rates: outliers.PointRates
-    calibration: inference.Calibration
+    checked: inference.CheckResult
     misfits: FloatArray
     depth: DepthModel | None
 
@@ -82,8 +84,8 @@ class VideoRefiner:
         self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: SharedVideo | None
     ) -> SharedVideo:
         body, none = part.body, np.empty((0, len(part.body.names), 2), np.float32)
-        tracks = [Track.of(clips, *_scales(clips)) for clips in files]
-        found = [confident_poses(t, t.confident, -(-_EXAMPLES // len(files))) for t in tracks]
+        tracks = [Track.of(clips, *_scales(clips)).thinned(_EXAMPLES, _EXCERPT) for clips in files]
+        found = [confident_poses(t, _steady(t), -(-_EXAMPLES // len(files))) for t in tracks]
         poses, known = (np.concatenate(each) for each in zip(*found, strict=True))
         full = known.mean(axis=1) > 0.9
         examples = [completed(poses[full], known[full]) if full.any() else none]
@@ -101,7 +103,7 @@ class VideoRefiner:
         self, clips: Sequence[Clip], part: BodyPrior, shared: SharedVideo
     ) -> Adapted[FileVideo | None]:
         body, scales = part.body, _scales(clips)
-        track = Track.of(clips, *scales).thinned(_MEASURED_FRAMES, _STRETCH)
+        track = Track.of(clips, *scales).thinned(_MEASURED_FRAMES, _EXCERPT)
         if not len(track):
             return Adapted(None)
         detector, rng = _measured(track, body, shared, self.seed), np.random.default_rng(self.seed)
@@ -109,22 +111,18 @@ class VideoRefiner:
         detector = replace(detector, swap_precision=_swap_precision(first, detector, rng))
         inliers = first.path.xy + first.inliers * (first.track.xy - first.path.xy)
         coupling = motion.fit_coupling(track, inliers, detector.jitter)
-        accounts = inference.accounts(first, coupling, detector.jitter)
-        rates = outliers.point_rates(first.track, accounts, first.landing, first.jitter)
+        motion_models = inference.motion_models(first, coupling, detector.jitter)
+        rates = outliers.point_rates(first.track, motion_models, first.densities, first.jitter)
         misfits = np.quantile(inference.misfit(first), _LEVELS[::-1])
 
         misses, variance_scale = _hidden_points(first, detector, coupling, rates, rng)
-        calibration = inference.Calibration(variance_scale, padded(hits := hit_rates(misses)))
-        model = FileVideo(*scales, detector, coupling, rates, calibration, misfits, shared.depth)
+        checked = inference.CheckResult(variance_scale, padded(hits := hit_rates(misses)))
+        model = FileVideo(*scales, detector, coupling, rates, checked, misfits, shared.depth)
         tested = misses[np.isfinite(misses)]
-        trusted = not len(tested) or np.median(tested) < _USELESS
-        advice = "its rows do not look like consecutive frames of one animal; try --stills"
-        return Adapted(
-            model if trusted else None,
-            (self_check(body, misses, float(trusted), advice),),
-            off_the_rig(part),
-            hits,
-        )
+        trusted = len(tested) > 0 and np.median(tested) < _USELESS
+        advice = "its rows are unlike frames; try --stills (video=False in Python)"
+        check = self_check(body, misses, float(trusted), advice)
+        return Adapted(model, (check,), off_the_rig(part), hits)
 
     def predict(self, clips: Sequence[Clip], state: FileVideo | None) -> Estimate:
         count = clips[0].xy.shape[1]
@@ -133,24 +131,24 @@ class VideoRefiner:
             return result
         first = inference.first_pass(track, state.detector)
         posterior = inference.second_pass(first, state.detector, state.coupling, state.rates)
-        variance = state.calibration.variance_scale * posterior.path.variance
-        verdict = inference.decide(track, first, posterior, state.detector.bones, state.calibration)
+        variance = state.checked.variance_scale * posterior.path.variance
+        decision = inference.decide(track, first, posterior, state.detector.bones, state.checked)
 
         rows, rejected = track.rows, np.zeros(result.reasons.shape, bool)
         xy = (
             posterior.path.xy[..., :count].transpose(1, 2, 0).astype(float) * state.size
             + track.origin
         )
-        placed = verdict.placed[:, :count]
+        placed = decision.placed[:, :count]
         result.xy[rows] = np.where(placed[..., None], xy, np.nan)
         # Student's t with six degrees of freedom has 1.5 times its squared scale as its variance.
         result.covariance[rows] = variance[:, :count, None] * np.multiply(
             [1.5, 0, 1.5], state.size**2
         )
-        result.confidence[rows] = verdict.confidence[:, :count]
-        result.reasons[rows] = verdict.reasons[:, :count]
+        result.confidence[rows] = decision.confidence[:, :count]
+        result.reasons[rows] = decision.reasons[:, :count]
         result.plausibility[rows] = np.interp(inference.misfit(first), state.misfits, _LEVELS)
-        rejected[rows] = verdict.rejected[:, :count]
+        rejected[rows] = decision.rejected[:, :count]
         if state.depth is not None:
             result.depth[rows] = state.depth.predict(xy, video=True)
         return replace(result, rejected=rejected)
@@ -183,11 +181,21 @@ def _scales(clips: Sequence[Clip]) -> tuple[float, float]:
     ) / 4 or 1.0
 
 
-def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> Detector:
+def _steady(track: Track) -> BoolArray:
+    """Return the confident points with no jump near them. Only those may teach other files."""
+    if not len(track):
+        return track.confident
+    inertia = steps.by_inertia(track, motion.measure_jitter(track))
+    squares = squared(inertia.xy)
+    jumps = steps.clutter(squares) > 10 * steps.student(squares, inertia.variance)
+    return np.asarray(track.confident & (track.lags(jumps & track.linked).min(axis=0) > NEAR))
+
+
+def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> TrackModel:
     """Measure the detector from its steps as they came, and fit the body's shapes."""
     jitter, limbs = motion.measure_jitter(track), swaps.Limbs.of(body)
     inertia, bones = steps.by_inertia(track, jitter), Bones.measure(shared.bones, track)
-    detector = Detector(
+    detector = TrackModel(
         jitter=jitter,
         seldom_repeats=outliers.seldom_repeats(track),
         jump_rates=outliers.jump_rates(track, inertia),
@@ -214,15 +222,16 @@ def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> Detec
 
 def _episodes(frames: int, count: int, rng: np.random.Generator) -> BoolArray:
     """Return (frames, count): short random stretches in which to plant a fault."""
-    begins = rng.random((frames, count)) < 2 * _PLANTED / (_LONGEST + 1)
+    share, longest = np.clip(_SHORT / frames, _PLANTED, 0.25), min(_LONGEST, 1 + frames // 8)
+    begins = rng.random((frames, count)) < 2 * share / (longest + 1)
     times = np.arange(frames)[:, None]
-    ends = begins * (times + rng.integers(1, _LONGEST + 1, begins.shape))
+    ends = begins * (times + rng.integers(1, longest + 1, begins.shape))
     return np.asarray(times < np.maximum.accumulate(ends))
 
 
 def _hidden_points(
     first: inference.FirstPass,
-    detector: Detector,
+    detector: TrackModel,
     coupling: Float32Array,
     rates: outliers.PointRates,
     rng: np.random.Generator,
@@ -252,7 +261,7 @@ def _hidden_points(
 
 
 def _swap_precision(
-    first: inference.FirstPass, detector: Detector, rng: np.random.Generator
+    first: inference.FirstPass, detector: TrackModel, rng: np.random.Generator
 ) -> float:
     """Plant swaps, and return the share of the changes that undo them rather than spread them."""
     track, limbs = first.track, detector.limbs
@@ -269,4 +278,4 @@ def _swap_precision(
     # Only a change that goes far enough to matter is counted.
     far = (squared(damaged.swapped(found).xy - damaged.xy) > steps.JUMP / 4) & damaged.confident
     undone = np.count_nonzero(far & (found == planted))
-    return (undone + 100) / (np.count_nonzero(far) + 100)
+    return (undone + _PRIOR_SWAPS) / (np.count_nonzero(far) + _PRIOR_SWAPS)

@@ -13,6 +13,7 @@ from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from poseprior.kernels import factors
 from poseprior.kernels.lanes import WIDTH
 from poseprior.prior.mixture import (
+    REFLECTION,
     ComplexArray,
     as_complex,
     cluster,
@@ -28,13 +29,15 @@ from poseprior.refine.video.track import Track, across, padded
 UNKNOWN = np.float32(1)
 """The variance of a point of which nothing is known."""
 
+MEMORY = 4
+"""Frames for which an odd shape is one piece of evidence."""
+
 _POSES_EACH = 60  # that a component needs
 _POOLED = 10  # poses' worth of the covariance of all, in each component's
 _VAGUE = 0.1**2  # the variance of a point before any pose is seen; it counts as one pose
 _FREE = 0.3**2  # the variance of a point along shift, scale and roll, which is as good as flat
 _QUERIES = 20  # poses for which examples are sought
 _RANKS = np.array([0, 0.02, 0.1])  # of likeness; the very nearest may be the file's own poses
-_REFLECTION = np.array([-1, 1], np.float32)
 _BLEND_RIDGE = 0.5
 
 
@@ -59,11 +62,11 @@ class Shapes:
         centres = np.divide(across(xy * weights), across(weights))
         poses = np.ascontiguousarray(((xy - centres) * known).transpose(1, 2, 0), np.float32)
         found = np.empty((len(poses), count, 3), np.float32)
-        leans = np.empty((len(poses), len(joints)), np.float32)
+        shape_odds = np.empty((len(poses), len(joints)), np.float32)
         model = self.means, self.loadings, self.spreads, self.log_weights
-        factors.predict_points(poses, noise, *model, joints, found, leans)
+        factors.predict_points(poses, noise, *model, joints, found, shape_odds)
         mean = padded(found[..., :2].transpose(2, 0, 1) + centres)
-        return Belief(mean, padded(found[..., 2]) + LEAST_VARIANCE), leans
+        return Belief(mean, padded(found[..., 2]) + LEAST_VARIANCE), shape_odds
 
 
 def fit_shapes(
@@ -76,7 +79,7 @@ def fit_shapes(
     """Fit to the ``known`` points of ``poses``, and to examples."""
     queries = _spaced(len(poses), _QUERIES)
     for pool in filter(len, examples):
-        both = np.concatenate([pool, pool[:, mirror] * _REFLECTION])
+        both = np.concatenate([pool, pool[:, mirror] * REFLECTION])
         likeness = np.abs(_overlaps(poses[queries], known[queries], both))
         ranks = (_RANKS * len(both)).astype(int)
         nearest = both[np.unique(np.argsort(-likeness, axis=1)[:, ranks])]
@@ -180,7 +183,7 @@ def _factor_analysers(poses: Float32Array, mirror: IntArray, seed: int) -> Shape
 
     lanes = np.resize(np.arange(2 * count), WIDTH)
 
-    def in_lanes(values: Float32Array, reflected: Float32Array) -> Float32Array:
+    def with_mirrors(values: Float32Array, reflected: Float32Array) -> Float32Array:
         both = np.concatenate([values, reflected])[lanes]
         return np.ascontiguousarray(np.moveaxis(both, 0, -1), np.float32)
 
@@ -188,11 +191,11 @@ def _factor_analysers(poses: Float32Array, mirror: IntArray, seed: int) -> Shape
         loadings.swapaxes(1, 2),
         np.tile(sizes + 1, 2)[lanes] / np.bincount(lanes)[lanes],
     )
-    by_point = in_lanes(loadings, mirrored(loadings, mirror)).reshape(-1, points, 2, WIDTH)
+    by_point = with_mirrors(loadings, mirrored(loadings, mirror)).reshape(-1, points, 2, WIDTH)
     return Shapes(
-        in_lanes(means, mirrored(means, mirror)).reshape(points, 2, WIDTH),
+        with_mirrors(means, mirrored(means, mirror)).reshape(points, 2, WIDTH),
         by_point.swapaxes(0, 1).copy(),
-        in_lanes(spreads.swapaxes(1, 2), spreads[..., mirror].swapaxes(1, 2)),
+        with_mirrors(spreads.swapaxes(1, 2), spreads[..., mirror].swapaxes(1, 2)),
         np.log(shares / shares.sum()).astype(np.float32)[None],
     )
 

@@ -15,19 +15,17 @@ from poseprior.arrays import Float32Array, FloatArray, IntArray
 from poseprior.kernels import chains
 from poseprior.prior.prior import swappable
 from poseprior.refine.video.bones import Bones
+from poseprior.refine.video.shapes import MEMORY
 from poseprior.refine.video.steps import Shifts, around, between, student
-from poseprior.refine.video.track import Track, across, earlier, squared
+from poseprior.refine.video.track import NEAR, WIDE, Track, across, earlier, squared
 from poseprior.schemes.body import Body
 
-_RATE, _PRIOR_FRAMES = (
-    1e-3,
-    300,
-)  # that a swap begins before the file is seen, and what that counts for
+_RATE = 1e-3  # that a swap begins in a frame, before the file is seen
+_PRIOR_FRAMES = 300  # what that counts for
 _STAY = 0.9
-_BEYOND_DOUBT = 6  # nats for a change of sides
+_CERTAIN_NATS = 6  # nats for a change of sides
 _LEAP = 0.08  # the density of a step that is a jump either way
 _MEETING = 0.1**2  # the squared distance within which a detector draws two like points together
-_SHAPE_MEMORY = 4  # frames
 _IMPOSSIBLE_BONE = 0.1  # its likelihood in each frame
 
 
@@ -84,16 +82,16 @@ def flip_evidence(track: Track, inertia: Shifts, limbs: Limbs) -> Float32Array:
 def swap_rates(flips: Float32Array, limbs: Limbs) -> FloatArray:
     """Return how often each pair begins a swap, from the changes of side that are beyond doubt."""
     nats = [np.log(flips[:, rows]).cumsum(axis=1).max(axis=1) for rows in limbs.each()]
-    begun = np.array([np.count_nonzero(each > _BEYOND_DOUBT) / 2 for each in nats])
+    begun = np.array([np.count_nonzero(each > _CERTAIN_NATS) / 2 for each in nats])
     return np.asarray((begun + _RATE * _PRIOR_FRAMES) / (len(flips) + _PRIOR_FRAMES))
 
 
 def body_evidence(
-    track: Track, leans: Float32Array, limbs: Limbs, bones: Bones, limits: Float32Array
+    track: Track, shape_odds: Float32Array, limbs: Limbs, bones: Bones, limits: Float32Array
 ) -> Float32Array:
     """Return (frames, joints): the likelihood ratio for being crossed as far as each joint.
 
-    ``leans`` are the log ratios under the body's shapes.
+    ``shape_odds`` are the log ratios under the body's shapes.
     """
 
     def impossible(sources: IntArray, chosen: IntArray) -> Float32Array:
@@ -101,21 +99,22 @@ def body_evidence(
         over = squared(track.xy[..., one] - track.xy[..., other]) > limits[:, chosen]
         return across(over & track.seen[:, one] & track.seen[:, other])[:, 0]
 
-    logs = np.clip(leans / _SHAPE_MEMORY, -math.log(2), -math.log(_STAY))
-    points = np.arange(track.count)
+    logs = np.clip(shape_odds / MEMORY, -math.log(2), -math.log(_STAY))
+    points, more = np.arange(track.count), np.empty_like(logs)
     for rows in limbs.each():
         sources = points.copy()
         for row in rows:
             one, other, _ = limbs.joints[row]
             sources[[one, other]] = other, one
             chosen = np.flatnonzero((sources != points)[bones.ends].any(axis=0))
-            more = impossible(sources, chosen) - impossible(points, chosen)
-            logs[:, row] += more * np.log(_IMPOSSIBLE_BONE)
-    return np.exp(logs)
+            more[:, row] = impossible(sources, chosen) - impossible(points, chosen)
+    # The input may be a rare pose, so however long its bones look wrong, that counts only once.
+    lasting = np.maximum(track.local_mean(more < 0, WIDE) * (2 * WIDE / NEAR), 1)
+    return np.asarray(np.exp(logs + math.log(_IMPOSSIBLE_BONE) * np.maximum(more, more / lasting)))
 
 
 def crossed(
-    track: Track, flips: Float32Array, leans: Float32Array, limbs: Limbs, rates: FloatArray
+    track: Track, flips: Float32Array, shape_odds: Float32Array, limbs: Limbs, rates: FloatArray
 ) -> FloatArray:
     """Return (frames, joints): the probability that each joint is crossed."""
     chances = np.empty(flips.shape)
@@ -126,7 +125,9 @@ def crossed(
         transitions[0, 0] = 1 - rate
         first = transitions[0] / np.r_[1, transitions[1:, 0]]
         posterior = np.empty((len(track), len(rows) + 1))
-        changes, states = (np.ascontiguousarray(each[:, rows], float) for each in (flips, leans))
+        changes, states = (
+            np.ascontiguousarray(each[:, rows], float) for each in (flips, shape_odds)
+        )
         chains.swap_posterior(changes, states, transitions, first, track.starts, posterior)
         chances[:, rows] = posterior[:, 1:] @ np.tri(len(rows))
     return chances
