@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from poseprior.result import unchanged
 
 if TYPE_CHECKING:
     from poseprior.batch.run import Batch
+    from poseprior.cameras import Track3d
     from poseprior.evaluate.evaluation import Evaluation
     from poseprior.io.memory import Third
     from poseprior.prior.prior import Prior
@@ -45,8 +45,20 @@ def load_refinement(path: PathLike) -> Result:
     return Result(**vars(sidefile.read(Path(path))))
 
 
+class Views(list[Result]):
+    """Each view's ``Result``, and with a calibration their 3D ``track``."""
+
+    track: Track3d | None = None
+
+
 def refine(
-    poses: object, *, names: Sequence[str] | None = None, third: Third = None, **options: Any
+    poses: object,
+    *,
+    names: Sequence[str] | None = None,
+    third: Third = None,
+    views: bool | None = None,
+    calibration: PathLike | None = None,
+    **options: Any,
 ) -> Any:
     """Correct poses with knowledge of the animal's 3D body. Nothing is written or modified.
 
@@ -56,28 +68,32 @@ def refine(
             the same keypoints share what is learnt.
         names: The keypoints' names, for an array or in place of an input's own.
         third: Whether an array's third value is a "score" or a "z", where that is not plain.
+        views: Whether the list is of one recording from several cameras. A dict names each
+            one's camera, which otherwise its file's name does.
+        calibration: Anipose's ``calibration.toml`` for those cameras.
         options: Those of ``poseprior refine --help``, as ``refine.settings.Settings`` lists them.
 
     Returns:
-        A ``Result``, or a list of them for a list.
+        A ``Result``, or a list of them for a list. For views, that list has their 3D ``track``.
     """
-    from poseprior.refine import pipeline, sampling, windows
+    from poseprior.batch import memory
 
     settings = Settings.of(**options)
-    start = settings.start()
-    inputs = [_adapted(item, names, settings.image_size, third) for item in _each(poses)]
-    groups = defaultdict[object, dict[int, sampling.Contents]](dict)
-    for at, (given, _) in enumerate(inputs):
-        contents = sampling.scan([given], settings)
-        groups[at if settings.separately else contents.inventory.group][at] = contents
-    results = {}
-    for group in groups.values():
-        prior = pipeline.learn(sampling.samples(list(group.values()), settings), settings, start)
-        for at, contents in group.items():
-            model = pipeline.adapt(contents, prior, settings)
-            refinement = windows.refined_whole(contents.poses, model)
-            results[at] = Result(**vars(refinement), restore=inputs[at][1])
-    return [results[at] for at in sorted(results)] if _several(poses) else results[0]
+    named = poses if views and isinstance(poses, dict) else {}
+    items = _each(list(named.values()) or poses)
+    memory.check_options(views, len(items), _path(calibration))
+    adapted = [_adapted(item, names, settings.image_size, third) for item in items]
+    inputs, results = [given for given, _ in adapted], Views() if views else []
+    if isinstance(results, Views):
+        labels = named or [each.source or f"view {n}" for n, each in enumerate(inputs, 1)]
+        refined, results.track = memory.refine_views(
+            inputs, list(map(str, labels)), _path(calibration), settings
+        )
+    else:
+        refined = memory.refine_each(inputs, settings)
+    for refinement, (_, restore) in zip(refined, adapted, strict=True):
+        results.append(Result(**vars(refinement), restore=restore))
+    return results if views or _several(poses) else results[0]
 
 
 def refine_files(
@@ -90,6 +106,9 @@ def refine_files(
     scheduler: str | None = None,
     report: PathLike | None = None,
     images: PathLike | None = None,
+    views: bool | None = None,
+    calibration: PathLike | None = None,
+    xyz: PathLike | None = None,
     **options: Any,
 ) -> Batch:
     """Refine files and folders on disk, as ``poseprior refine`` does, in bounded memory.
@@ -112,6 +131,9 @@ def refine_files(
         scheduler=scheduler,
         report=_path(report),
         images=_path(images),
+        views=views,
+        calibration=_path(calibration),
+        xyz=_path(xyz),
     )
 
 

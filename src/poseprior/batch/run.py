@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from poseprior import progress
-from poseprior.batch import publish, resume
+from poseprior import io, progress
+from poseprior.batch import memory, publish, resume
 from poseprior.batch.executors import (
     Executor,
     Failure,
@@ -69,6 +69,7 @@ class Batch:
     Attributes:
         refined: What changed in each file that this run wrote.
         finished: The files that an earlier run had finished, with the same input and settings.
+        in_3d: The files of 3D tracks that this run wrote, which have no side files.
         failed: One line for each input that was not refined, which names it and says why.
         passed_over: How many files in the folders were no input, by reason.
         learnt: The priors that this run saved, one for each group of files.
@@ -78,6 +79,7 @@ class Batch:
 
     refined: dict[Job, Written] = field(default_factory=dict)
     finished: list[Job] = field(default_factory=list)
+    in_3d: list[Job] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)
     passed_over: Counter[str] = field(default_factory=Counter)
     learnt: list[Path] = field(default_factory=list)
@@ -87,7 +89,8 @@ class Batch:
     @property
     def outputs(self) -> dict[Path, Path]:
         """The output of each input that has one."""
-        return dict(sorted((job.source, job.target) for job in [*self.refined, *self.finished]))
+        jobs = [*self.refined, *self.finished, *self.in_3d]
+        return dict(sorted((job.source, job.target) for job in jobs))
 
     def sentences(self) -> list[str]:
         """Say what was done, for someone who has not read the manual."""
@@ -159,11 +162,16 @@ def refine_files(
     scheduler: str | None = None,
     report: Path | None = None,
     images: Path | None = None,
+    views: bool | None = None,
+    calibration: Path | None = None,
+    xyz: Path | None = None,
 ) -> Batch:
     """Refine ``inputs``. What is wrong with the whole request raises before anything is written."""
     _check_report(report, images)
     start = request.settings.start()
     jobs, walk = plan(inputs, output)
+    jobs = [job for job in jobs if job.named or not xyz or job.source.resolve() != xyz.resolve()]
+    memory.check_options(views, len(jobs), calibration, xyz)
     alone = [job.source for job in jobs] == list(inputs)[:1]
     if scheduler:
         jobs, request = [job.absolute() for job in jobs], request.absolute()
@@ -171,15 +179,49 @@ def refine_files(
     for job in jobs:
         refuse_inputs(job.target, options)
     with claimed(report, [*options, *(job.source for job in jobs)], force=request.force):
-        with publish.swept([job.target for job in jobs]), _executor(workers, scheduler) as executor:
-            batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
+        with publish.swept([job.target for job in jobs]):
+            if views:
+                batch = _as_views(jobs, request, calibration, xyz)
+            else:
+                with _executor(workers, scheduler) as executor:
+                    batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
+                _retry_in_3d(batch, jobs, request)
         batch.failed |= walk.unreadable
         batch.passed_over += walk.passed_over
         if not (batch.outputs or batch.failed):
             raise nothing_found(inputs, batch.passed_over)
-        if report and batch.outputs:
+        if report and (batch.refined or batch.finished):
             _write_report(batch, report, images)
     return batch
+
+
+def _as_views(
+    jobs: list[Job], request: Request, calibration: Path | None, xyz: Path | None
+) -> Batch:
+    from poseprior.batch.views import refine_views
+
+    views = [job for job in jobs if job.named or io.recognised(job.source)]
+    memory.check_options(True, len(views), calibration, xyz)
+    batch = Batch(passed_over=Counter({OTHER: len(jobs) - len(views)}))
+    for job, result in zip(views, refine_views(views, request, calibration, xyz), strict=True):
+        batch.refined[job] = Written(Tally.of(result), result.checks, result.notes)
+    if xyz:
+        batch.notes.append(f"Wrote the 3D track: {xyz}")
+    return batch
+
+
+def _retry_in_3d(batch: Batch, jobs: list[Job], request: Request) -> None:
+    """Refine the 3D tracks among the named files that could not be read as 2D poses."""
+    for job in [job for job in jobs if job.named and job.source in batch.failed]:
+        from poseprior.batch.views import refine_3d
+
+        try:
+            if sentence := refine_3d(job, request):
+                del batch.failed[job.source]
+                batch.in_3d.append(job)
+                batch.notes.append(sentence)
+        except PosepriorError as error:
+            batch.failed[job.source] = str(error)
 
 
 def _executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Executor]:
@@ -203,7 +245,8 @@ def _check_report(report: Path | None, images: Path | None) -> None:
 def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
     from poseprior.report import write_report
 
-    outputs = [path.absolute() for path in batch.outputs.values()]
+    flat = batch.outputs.keys() - {job.source for job in batch.in_3d}
+    outputs = [batch.outputs[source].absolute() for source in sorted(flat)]
     top = os.path.commonpath([path.parent for path in outputs])
     pieces = {path.relative_to(top).as_posix(): partial(sidefile.pieces, path) for path in outputs}
     failures = sorted(batch.failed.values())

@@ -58,6 +58,20 @@ def command(
     keep_scores: Annotated[
         bool, typer.Option("--keep-scores", help="Leave the detector's scores on repaired points.")
     ] = False,
+    views: Annotated[
+        bool | None,
+        typer.Option(
+            "--views/--no-views", help="Join the inputs, as one recording from several cameras."
+        ),
+    ] = None,
+    calibration: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Anipose's calibration of the views' cameras."),
+    ] = None,
+    xyz: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Write the views' 3D track, as Anipose does."),
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page that shows the changes.")
     ] = None,

@@ -1,0 +1,65 @@
+"""Refining inputs that are whole in memory: each by itself, or as views of one recording."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from poseprior.cameras import Track3d
+from poseprior.errors import PosepriorError, concerning
+from poseprior.poses import Poses, Refinement
+from poseprior.refine import pipeline, sampling, windows
+from poseprior.refine.settings import Settings
+from poseprior.wording import option
+
+
+def refine_each(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]:
+    """Refine each input. Those with the same keypoints share what is learnt."""
+    start, results = settings.start(), {}
+    groups = defaultdict[object, dict[int, sampling.Contents]](dict)
+    for at, given in enumerate(inputs):
+        contents = sampling.scan([given], settings)
+        groups[at if settings.separately else contents.inventory.group][at] = contents
+    for group in groups.values():
+        prior = pipeline.learn(sampling.samples(list(group.values()), settings), settings, start)
+        for at, contents in group.items():
+            model = pipeline.adapt(contents, prior, settings)
+            results[at] = windows.refined_whole(contents.poses, model)
+    return [results[at] for at in sorted(results)]
+
+
+def refine_views(
+    inputs: Sequence[Poses], labels: Sequence[str], calibration: Path | None, settings: Settings
+) -> tuple[list[Refinement], Track3d | None]:
+    """Refine views together. Their ``labels`` name the cameras of a ``calibration``, if any."""
+    from poseprior.io.anipose import read_calibration
+    from poseprior.refine.rows import numbered
+    from poseprior.refine.views import recording, relation
+
+    if not settings.uses_time or settings.video is False:
+        raise PosepriorError(f"{option('views')} is for video, with the default method")
+    cameras = None
+    if calibration:
+        listed = read_calibration(calibration)
+        with concerning(calibration):
+            cameras = relation.paired(labels, listed)
+    inputs = [numbered(poses, settings) for poses in inputs]
+    for label, poses in zip(labels, inputs, strict=True):
+        recording.check_view(label, poses)
+    freely = replace(settings, repair=Settings().repair, keep_scores=False)
+    results, track = recording.refine_views(labels, refine_each(inputs, freely), cameras, settings)
+    return results, track if calibration else None
+
+
+def check_options(
+    views: bool | None, inputs: int, calibration: Path | None, xyz: Path | None = None
+) -> None:
+    """Refuse views that cannot be joined, and a 3D track without a calibration."""
+    if calibration and not views:
+        raise PosepriorError(f"{option('calibration')} needs {option('views')}")
+    if views and inputs < 2:
+        raise PosepriorError(f"{option('views')} needs an input from each of two cameras or more")
+    if xyz and not calibration:
+        raise PosepriorError(
+            f"{option('xyz')} needs {option('calibration')}: tracks alone do not fix true 3D"
+        )
