@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from poseprior.arrays import BoolArray, FloatArray, IntArray
@@ -20,14 +21,15 @@ AGREEMENT = 0.1
 FEWEST_SHARED = 30
 """The sightings that two views must share, for anything to be said of how they relate."""
 
-MOST_LAG = 4
-"""Frames by which a camera may be out of step with the median one."""
+MOST_LAG = 5
+"""Frames by which two cameras may be out of step."""
 
 _MOST_SIGHTINGS = 3000
 _STEPS = 12
 _AIM, _LAG = 0.05, 1.0  # the prior's deviations: in body sizes in the picture, and in frames
 _INDEPENDENT = 100  # sightings' worth of evidence in a recording, as a detector's errors persist
 _STEP = 1e-5
+_MOST_FRAMES = 2000  # in which two views' movements are compared
 
 
 def linearised(
@@ -114,9 +116,9 @@ def delayed(xy: FloatArray, lags: FloatArray, frames: IntArray, points: IntArray
 
 
 def adjusted(
-    cameras: Sequence[Camera], xy: FloatArray, sizes: FloatArray, *, calibrated: bool
+    cameras: Sequence[Camera], xy: FloatArray, sizes: FloatArray, start: FloatArray, *, calibrated: bool
 ) -> tuple[list[Camera], FloatArray]:
-    """Return the cameras and lags that fit best, by robust bundle adjustment.
+    """Return the cameras, and the lags near ``start``, that fit best: robust bundle adjustment.
 
     A calibrated camera may only turn a little. The mean aim and the median time stay as given.
     """
@@ -125,7 +127,7 @@ def adjusted(
     values = np.zeros((views, 4 if calibrated else 13))  # in deviations of the prior; lag last
     current, prior = list(cameras), np.ones_like(values)
     for _ in range(_STEPS):
-        lags = _LAG * values[:, -1]
+        lags = start + _LAG * values[:, -1]
         seen = delayed(xy, lags, *at)
         speed = delayed(xy, lags - 0.5, *at) - delayed(xy, lags + 0.5, *at)
         xyz = triangulate(current, seen)
@@ -147,10 +149,9 @@ def adjusted(
         if calibrated:  # MacKay's step: cameras that agree come to be held where they are.
             freedom = 1 - prior * np.diag(covariance).reshape(values.shape)
             prior[:, :-1] = max(freedom[:, :-1].sum() / (np.square(values[:, :-1]).sum() + 1e-9), 1)
-        values[:, -1] -= np.median(values[:, -1])
-        values[:, -1] = values[:, -1].clip(-MOST_LAG / _LAG, MOST_LAG / _LAG)
+        values[:, -1] -= np.median(start / _LAG + values[:, -1])
         current = [nudge(*each) for each in zip(cameras, values[:, :-1], sizes, strict=True)]
-    return current, _LAG * values[:, -1]
+    return current, start + _LAG * values[:, -1]
 
 
 def _normal_equations(
@@ -270,3 +271,38 @@ def disagreement(
         varying.append(np.minimum(length(offsets), AGREEMENT).mean())
     usual = np.median(misses(cameras, triangulate(cameras, seen), seen, sizes).sum(axis=0))
     return np.array([usual, *varying])
+
+
+def timing(cameras: Sequence[Camera], xy: FloatArray) -> int:
+    """Return the first of two views' lag less the second's, in whole frames.
+
+    Both views see a point's steps across their epipolar lines, and the lag is where those
+    correlate best. It is small, or none, unless a larger one is better than chance would make it.
+    """
+    both = np.isfinite(xy[..., 0]).all(axis=0).sum(axis=1)
+    pieces = np.add.reduceat(both, np.arange(0, len(both), _MOST_FRAMES))
+    xy = xy[:, pieces.argmax() * _MOST_FRAMES :][:, :_MOST_FRAMES]
+    xyz = triangulate(cameras, xy)
+    slopes = [linearised(camera.project, xyz)[1] for camera in cameras]
+    across = []
+    for own, other, seen in zip(slopes, slopes[::-1], xy, strict=True):
+        # The other view's line of sight looks like the epipolar line in this one.
+        line = np.einsum("...di,...i", own, np.cross(other[..., 0, :], other[..., 1, :]))
+        steps, line = seen[2:] - seen[:-2], line[1:-1] / (length(line[1:-1])[..., None] + 1e-30)
+        moves = steps[..., 0] * line[..., 1] - steps[..., 1] * line[..., 0]
+        total, count = (gaussian_filter1d(each, MOST_LAG, axis=0) for each in (np.nan_to_num(moves), np.isfinite(moves) * 1.0))
+        moves = np.nan_to_num(moves - total / (count + 1e-9))  # Steady travel shows no time.
+        across.append(np.sign(moves) * np.sqrt(np.abs(moves)))  # so that no jump decides
+    one, other = across
+    power = np.sqrt(np.square(one).sum() * np.square(other).sum())
+    if not power:
+        return 0
+    spectra = [np.fft.rfft(each, 2 * len(each), axis=0) for each in across]
+    # Seen from each other's side, the two lines run in opposite directions.
+    fits = -np.fft.irfft((spectra[0].conj() * spectra[1]).sum(axis=1)) / power
+    lags = np.fft.fftfreq(len(fits), 1 / len(fits)).round().astype(int)
+    near, chance = np.abs(lags) <= MOST_LAG, 8 / np.sqrt(np.count_nonzero(one * other) + 1)
+    if fits.max() - fits[near].max() > chance:
+        return int(lags[fits.argmax()])
+    clear = fits[near].max() - fits[0] > chance / 4
+    return int(lags[near][fits[near].argmax()] * clear)

@@ -20,7 +20,7 @@ LEARNING_ROUNDS, ROUNDS = 7, 4
 _FREEDOM = 5  # of Student's t, for the errors of inliers and of bones
 _FAULT = 0.25  # body sizes: the scale of an outlier's error
 _OUTLIERS, _SWAPS = 0.05, 0.03  # their prior shares among sure detections
-_DOUBTED = 0.2  # the factor on an inlier's odds, if its own view has overruled it
+_DOUBTED = 10  # the factor on an outlier's odds, if its own view has overruled it
 _GUESSED_NOISE = 10  # times a sure point's variance, at a score of 0
 _MOST_AR = 0.95
 _PARTNERS = 4  # to which each point keeps its distance
@@ -268,6 +268,12 @@ def _add_bone_terms(bands: FloatArray, gradient: FloatArray, xyz: FloatArray, mo
         bands[:, 0, ends[0], :, ends[1], :] -= outer.swapaxes(0, 1)
 
 
+def fault_odds(scores: FloatArray, doubted: BoolArray | np.bool_) -> FloatArray:
+    """Return the odds that each detection is an outlier, before other views are asked."""
+    right = (1 - _OUTLIERS) * np.square(scores) * (3 - 2 * scores) + 1e-9
+    return np.asarray((1 - right) / right * np.where(doubted, _DOUBTED, 1))
+
+
 def _log_student(squares: FloatArray, dimensions: int, freedom: float) -> FloatArray:
     """Return the log density at a squared Mahalanobis distance, up to the normal's constant."""
     return np.asarray(-(freedom + dimensions) / 2 * np.log1p(squares / freedom))
@@ -285,7 +291,7 @@ def _judged(
     variances = variances.clip(0) * growth
 
     accounts = []
-    for source in (np.arange(len(mirror)), mirror):
+    for source, doubted in ((np.arange(len(mirror)), evidence.doubted), (mirror, np.False_)):
         detections, scores = evidence.detections[:, :, source], evidence.scores[:, :, source]
         relative = 1 / (1 + _GUESSED_NOISE * np.square(1 - scores))
         offsets = np.einsum("...dc,...d->...c", axes, detections - images) + own_pull
@@ -295,12 +301,11 @@ def _judged(
         reach = _FAULT**2 + total.mean(axis=-1)
         wrong = _log_student(np.square(length(offsets)) / reach, dimensions, 1)
         wrong -= dimensions / 2 * np.log(reach)
-        prior = (1 - _OUTLIERS) * np.square(scores) + 1e-9
-        right += np.log(prior * np.where(evidence.doubted[:, :, source], _DOUBTED, 1))
-        either = np.logaddexp(right, wrong + np.log(1 - prior))
+        odds = fault_odds(scores, doubted)
+        either = np.logaddexp(right, wrong + np.log(odds))
         seen = scores >= UNSEEN
         precision = relative * (_FREEDOM + dimensions) / (_FREEDOM + squares)
-        accounts.append((detections, np.exp(right - either) * seen, precision, either * seen))
+        accounts.append((detections, np.exp(right - either) * seen, precision, (either - np.log1p(odds)) * seen))
 
     gain = accounts[1][3] - accounts[0][3]
     odds = _SWAPS * np.exp((gain + gain[..., mirror]).clip(-30, 30))

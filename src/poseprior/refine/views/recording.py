@@ -18,6 +18,7 @@ from poseprior.schemes import resolve
 from poseprior.scores import CONFIDENT, FAINT, UNSEEN, sure_score
 
 _AT_ONCE = 2000  # frames that are triangulated together
+_OVERRULED = (Reason.OUTLIER, Reason.SWAP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ def refine_views(
         lags=lags,
         detections=np.nan_to_num(layout.stacked(detections, 0.0)) / units,
         scores=given,
-        doubted=layout.stacked([each.reasons == Reason.OUTLIER for each in alone], False) > 0,
+        doubted=layout.stacked([np.isin(each.reasons, _OVERRULED) for each in alone], False) > 0,
         first=first / units,
         guess=guess,
         starts=np.diff(times, prepend=times[0] - 2) != 1,

@@ -1,10 +1,9 @@
 """Which camera each view is, and whether the views fit together at all."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -14,12 +13,14 @@ from poseprior.cameras import Camera
 from poseprior.errors import PosepriorError
 from poseprior.poses import body_size
 from poseprior.refine.views import geometry
+from poseprior.refine.views.geometry import MOST_LAG
 from poseprior.wording import some
 
 _FITS = 0.06  # body sizes: the most that two views of one recording usually miss each other by
-_STILL = 0.015  # and the varying misses that need no explaining
-_TIMELY = 0.75  # the most that is left of those at other moments, in views of one recording
-_MOST_TURN = 0.5  # body sizes in the picture; beyond this the calibration is of another set-up
+# The larger the misses that vary, the further below those at other moments they have to be.
+_MISSES, _SHARES = (0.01, 0.016, 0.024), (1.2, 0.92, 0.65)
+_MOST_TURN = 0.2  # body sizes in the picture; beyond this the calibration is of another set-up
+_SLIGHT = 0.02  # of half the picture's width: a turn that is allowed however small the animal
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,8 @@ class Relation:
 
 def paired(labels: Sequence[str], cameras: Sequence[Camera]) -> list[Camera]:
     """Return the camera whose name is in each label, where that differs from the other labels."""
-    start = len(os.path.commonprefix(list(labels)))
-    tail = len(os.path.commonprefix([label[start:][::-1] for label in labels]))
+    start = _letters_shared(labels)
+    tail = _letters_shared([label[start:][::-1] for label in labels])
 
     def named(label: str, flags: int) -> list[Camera]:
         stop = len(label) - tail
@@ -73,6 +74,10 @@ def paired(labels: Sequence[str], cameras: Sequence[Camera]) -> list[Camera]:
     return list(chosen)
 
 
+def _letters_shared(texts: Sequence[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))))
+
+
 def _whole_numbers(name: str) -> str:
     """Return a pattern for ``name`` that does not find cam1 in cam12."""
     return r"(?<!\d)" * name[:1].isdigit() + re.escape(name) + r"(?!\d)" * name[-1:].isdigit()
@@ -95,7 +100,10 @@ def relate(
     xyz = geometry.triangulate(cameras, xy[:, frames])
     origin, unit = np.nanmedian(xyz, axis=(0, 1)), usual_size(xyz)
     start = [camera.in_units(origin, unit) for camera in cameras]
-    cameras, lags = geometry.adjusted(start, xy, sizes, calibrated=given is not None)
+    steps = {(a, b): geometry.timing([start[a], start[b]], xy[[a, b]]) for a, b in shared}
+    contrasts = np.array([np.eye(len(xy))[a] - np.eye(len(xy))[b] for a, b in shared])
+    lags = np.linalg.pinv(contrasts) @ np.clip([*steps.values()], -MOST_LAG, MOST_LAG)
+    cameras, lags = geometry.adjusted(start, xy, sizes, lags, calibrated=given is not None)
 
     xyz = (xyz[np.isfinite(xyz[..., 0])] - origin) / unit
     moves = [new.project(xyz) - old.project(xyz) for old, new in zip(start, cameras, strict=True)]
@@ -108,11 +116,23 @@ def relate(
     }
     near = [pair for pair, (usual, _, _) in found.items() if usual < _FITS]
     if given:
-        near = [pair for pair in near if (turns < _MOST_TURN * sizes)[[*pair]].all()]
-    timely = [pair for pair in near if found[pair][1] < max(_TIMELY * found[pair][2], _STILL)]
+        allowed = np.maximum(_MOST_TURN * sizes, [each.centre[0] * _SLIGHT for each in given])
+        near = [pair for pair in near if (turns < allowed)[[*pair]].all()]
+    timely = [pair for pair in near if _timely(*found[pair][1:])]
     if apart := _outside(labels, timely):
         raise PosepriorError(_refusal(apart, given is not None and bool(_outside(labels, near))))
+    for (a, b), step in steps.items():
+        if abs(step) > MOST_LAG:
+            raise PosepriorError(
+                f"{labels[a]} and {labels[b]}: expected views in step to within {MOST_LAG} frames, "
+                f"found the first {abs(step):,} frames {'ahead' if step > 0 else 'behind'}: "
+                "trim them to start together, and check that they are of one recording"
+            )
     return Relation(cameras, lags, turns, origin, unit)
+
+
+def _timely(misses: float, at_other_moments: float) -> bool:
+    return bool(misses <= at_other_moments * np.interp(misses, _MISSES, _SHARES) + 1e-6)
 
 
 def usual_size(xyz: FloatArray) -> float:
@@ -132,7 +152,7 @@ def _outside(labels: Sequence[str], links: Sequence[tuple[int, int]]) -> str:
 
 
 def _refusal(apart: str, blame_calibration: bool) -> str:
-    step = f"of one recording, and in step to within {geometry.MOST_LAG} frames"
+    step = f"of one recording, and in step to within {MOST_LAG} frames"
     if blame_calibration:
         return (
             f"{apart}: does not fit the other views under this calibration: check that it is this "

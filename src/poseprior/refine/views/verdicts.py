@@ -15,11 +15,13 @@ from poseprior.refine.video import motion, steps
 from poseprior.refine.video.inference import HARM, presence
 from poseprior.refine.video.track import Track, padded
 from poseprior.refine.views.geometry import length
-from poseprior.refine.views.inference import Evidence, Posterior
+from poseprior.refine.views.inference import Evidence, Posterior, fault_odds
 from poseprior.scores import CONFIDENT, FAINT, full_score, sure_score
 from poseprior.wording import counted
 
 _CONVINCED = HARM / (1 + HARM)
+_IN_DOUBT = 0.25  # a detection less likely than this to be right loses its score
+_WITHHOLDING = ("repair", "keep", "keep_scores")
 _FACTORS = np.geomspace(16, 0.5, 21)[:, None]
 
 
@@ -29,7 +31,7 @@ class Found:
 
     Attributes:
         estimate: In pixels.
-        informed: Where another view sees the point, so that ``estimate`` replaces this one's own.
+        informed: Where other views decide, so that ``estimate`` replaces this one's own.
         check: The self-check's finding, as a sentence.
     """
 
@@ -103,11 +105,18 @@ def in_view(
 
     elsewhere = length(xy - evidence.detections[view]) > radius
     right = np.where(swap > 0.5, 1 - swap, inliers * (1 - swap))
+    # One camera's word against another's decides nothing: the witnesses may be wrong instead.
+    odds = fault_odds(unswapped(evidence, posterior)[1], np.False_).clip(max=1)
+    instead = np.delete(np.where(posterior.inliers > 0.5, odds, 1), view, axis=0).prod(axis=0)
+    right = np.maximum(right, instead / (instead + fault_odds(given, evidence.doubted[view])))
     # The views' verdict on a sure detection is no better than they were in the self-check.
     right = np.maximum(right, (1 - hit_rate) / 2 * given * ~evidence.doubted[view])
     harm = np.where(given >= CONFIDENT, HARM, 1)
-    wrong = (right < 0.5) & elsewhere
+    wrong = (right < _IN_DOUBT) & elsewhere
     moved = (given == 0) | (wrong & (hit * (1 - right) > harm * right))
+    # Where its own view has convicted it too, only the place is in question.
+    agreed = evidence.doubted[view] & ((inliers < 0.5) | (swap > 0.5)) & (hit > 0.5)
+    moved, right = moved | agreed, np.where(agreed, np.minimum(right, 1 - _CONVINCED), right)
     rejected = wrong & ~moved & (given >= FAINT)
     smoothed = ~moved & ~elsewhere & (given > 0) & (swap <= 0.5) & (inliers > 0.5)
 
@@ -122,7 +131,8 @@ def in_view(
         reasons=reasons.astype(np.uint8),
         rejected=rejected,
     )
-    return Found(estimate, witness >= FAINT, check)
+    decided = moved | ((rejected | smoothed) & (~evidence.doubted[view] | (inliers > _CONVINCED)))
+    return Found(estimate, decided & (witness >= FAINT), check)
 
 
 def _self_check(
@@ -156,7 +166,7 @@ def _self_check(
 def entered(
     alone: Refinement, found: Found, frames: IntArray, points: IntArray, settings: Settings
 ) -> Refinement:
-    """Return a view's refinement: as ``found`` where other views inform it, or else as ``alone``."""
+    """Return a view's refinement: as ``found`` where other views decide, or else as ``alone``."""
     poses, cells = alone.original, np.ix_(frames.clip(0), points)
     sure, full = sure_score(poses.xy, poses.scores), full_score(poses.xy, poses.scores)
     judged = np.isfinite(alone.confidence)
@@ -182,9 +192,6 @@ def entered(
     outcome.enter(result, estimate.take(rows), rows, np.arange(len(points)), shown, policy)
     used = {**alone.settings} | {key: settings.record()[key] for key in _WITHHOLDING}
     return replace(result, checks=alone.checks, notes=alone.notes, settings=used)
-
-
-_WITHHOLDING = ("repair", "keep", "keep_scores")
 
 
 def chances_3d(evidence: Evidence, posterior: Posterior) -> FloatArray:
