@@ -76,21 +76,21 @@ def refine(
     Returns:
         A ``Result``, or a list of them for a list. For views, that list has their 3D ``track``.
     """
-    from poseprior.batch import memory
+    from poseprior.refine import together
 
     settings = Settings.of(**options)
     named = poses if views and isinstance(poses, dict) else {}
     items = _each(list(named.values()) or poses)
-    memory.check_options(views, len(items), _path(calibration))
+    together.check_options(views, len(items), _path(calibration))
     adapted = [_adapted(item, names, settings.image_size, third) for item in items]
     inputs, results = [given for given, _ in adapted], Views() if views else []
     if isinstance(results, Views):
         labels = named or [each.source or f"view {n}" for n, each in enumerate(inputs, 1)]
-        refined, results.track = memory.refine_views(
+        refined, results.track = together.refine_views(
             inputs, list(map(str, labels)), _path(calibration), settings
         )
     else:
-        refined = memory.refine_each(inputs, settings)
+        refined = together.refine_each(inputs, settings)
     for refinement, (_, restore) in zip(refined, adapted, strict=True):
         results.append(Result(**vars(refinement), restore=restore))
     return results if views or _several(poses) else results[0]

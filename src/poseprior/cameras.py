@@ -40,7 +40,7 @@ class Camera:
         else:
             z = np.where(z == 0, 1e-9, z)
             x, y = self._distorted(x / z, y / z)
-        return np.stack([x, y], axis=-1) * self.focal + self.centre
+        return np.asarray(np.stack([x, y], axis=-1) * self.focal + self.centre)
 
     def planes(self, xy: FloatArray) -> FloatArray:
         """Return (..., 2, 4): two planes in the world that meet in the ray through each pixel."""

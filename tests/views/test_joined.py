@@ -123,6 +123,8 @@ def test_another_recording_is_refused(calibration, calibrated):
 
 def test_several_animals_are_refused():
     views = filmed(dog_3d())
-    views["cam2"] = replace(views["cam2"], frames=np.arange(FRAMES) // 2, tracks=np.arange(FRAMES) % 2)
+    views["cam2"] = replace(
+        views["cam2"], frames=np.arange(FRAMES) // 2, tracks=np.arange(FRAMES) % 2
+    )
     with pytest.raises(PosepriorError, match="cam2: expected one animal"):
         poseprior.refine(views, views=True)

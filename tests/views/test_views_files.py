@@ -21,7 +21,9 @@ def test_the_command_writes_each_view_and_a_track_that_movement_loads(files, tmp
     done = command("refine", *files, *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     for path, name in zip(files, ("cam3", "cam1"), strict=True):
-        assert poseprior.load_refinement(tmp_path / "refined" / path.name).settings["camera"] == name
+        assert (
+            poseprior.load_refinement(tmp_path / "refined" / path.name).settings["camera"] == name
+        )
     track = load_poses.from_anipose_file(tmp_path / "dog.csv").squeeze()
     [keypoints] = set(track.confidence.dims) - {"time"}
     xyz = track.position.sel({keypoints: list(NAMES)}).transpose("time", keypoints, "space")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from poseprior import io, progress
-from poseprior.batch import memory, publish, resume
+from poseprior.batch import publish, resume
 from poseprior.batch.executors import (
     Executor,
     Failure,
@@ -33,7 +33,7 @@ from poseprior.kernels.runtime import cores
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior.prior import Prior
 from poseprior.prior.storage import save_prior
-from poseprior.refine import pipeline, sampling, windows
+from poseprior.refine import pipeline, sampling, together, windows
 from poseprior.refine.summary import Tally, verdict
 from poseprior.wording import counted, option, some
 
@@ -171,7 +171,7 @@ def refine_files(
     start = request.settings.start()
     jobs, walk = plan(inputs, output)
     jobs = [job for job in jobs if job.named or not xyz or job.source.resolve() != xyz.resolve()]
-    memory.check_options(views, len(jobs), calibration, xyz)
+    together.check_options(views, len(jobs), calibration, xyz)
     alone = [job.source for job in jobs] == list(inputs)[:1]
     if scheduler:
         jobs, request = [job.absolute() for job in jobs], request.absolute()
@@ -201,7 +201,7 @@ def _as_views(
     from poseprior.batch.views import refine_views
 
     views = [job for job in jobs if job.named or io.recognised(job.source)]
-    memory.check_options(True, len(views), calibration, xyz)
+    together.check_options(True, len(views), calibration, xyz)
     batch = Batch(passed_over=Counter({OTHER: len(jobs) - len(views)}))
     for job, result in zip(views, refine_views(views, request, calibration, xyz), strict=True):
         batch.refined[job] = Written(Tally.of(result), result.checks, result.notes)

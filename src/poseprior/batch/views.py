@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from poseprior import io
-from poseprior.batch import memory, publish
+from poseprior.batch import publish
 from poseprior.batch.plan import Job
 from poseprior.batch.resume import Request
 from poseprior.errors import PosepriorError, concerning
 from poseprior.io import tracks_3d
 from poseprior.io.output import claimed, file_state
 from poseprior.poses import Refinement
+from poseprior.refine import together
 from poseprior.refine.views import spatial
 from poseprior.wording import counted
 
@@ -41,7 +42,9 @@ def refine_views(
         inputs = [io.load(source, settings.image_size) for source in sources]
         for job in jobs:
             approve(job)
-        results, track = memory.refine_views(inputs, list(map(str, sources)), calibration, settings)
+        results, track = together.refine_views(
+            inputs, list(map(str, sources)), calibration, settings
+        )
         for job, result in zip(jobs, results, strict=True):
             publish.publish(
                 [result],
@@ -63,7 +66,7 @@ def refine_3d(job: Job, request: Request) -> str | None:
     with claimed(job.target, [job.source], force=request.force):
         xyz = np.dstack([poses.xy, np.asarray(poses.scores)])
         with concerning(job.source):
-            views = memory.refine_each(spatial.projections(poses, xyz), request.settings)
+            views = together.refine_each(spatial.projections(poses, xyz), request.settings)
         xyz, repaired = spatial.combined(xyz, views)
         tracks_3d.save(replace(poses, xy=xyz[..., :2], scores=xyz[..., 2]), job.source, job.target)
     return (

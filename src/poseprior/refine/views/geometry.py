@@ -116,7 +116,12 @@ def delayed(xy: FloatArray, lags: FloatArray, frames: IntArray, points: IntArray
 
 
 def adjusted(
-    cameras: Sequence[Camera], xy: FloatArray, sizes: FloatArray, start: FloatArray, *, calibrated: bool
+    cameras: Sequence[Camera],
+    xy: FloatArray,
+    sizes: FloatArray,
+    start: FloatArray,
+    *,
+    calibrated: bool,
 ) -> tuple[list[Camera], FloatArray]:
     """Return the cameras, and the lags near ``start``, that fit best: robust bundle adjustment.
 
@@ -143,7 +148,9 @@ def adjusted(
             residual.append(np.nan_to_num(seen[v] - image) / size)
         if not known.any():
             break
-        normal, gradient = _normal_equations(*map(np.array, (by_place, by_value, residual)), known)
+        normal, gradient = _normal_equations(
+            np.array(by_place), np.array(by_value), np.array(residual), known
+        )
         covariance = np.linalg.inv(normal + np.diag(prior.ravel()))
         values += (covariance @ (gradient - (prior * values).ravel())).reshape(values.shape)
         if calibrated:  # MacKay's step: cameras that agree come to be held where they are.
@@ -192,7 +199,8 @@ def factorised(names: Sequence[str], xy: FloatArray, sizes: FloatArray) -> list[
     The two views that share most start it, and each other one joins through the points so far
     placed. One that shares too few is given the first one's camera, which will not fit.
     """
-    seen = xy[:, *spaced(np.isfinite(xy[..., 0]).sum(axis=0) > 1)]
+    frames, points = spaced(np.isfinite(xy[..., 0]).sum(axis=0) > 1)
+    seen = xy[:, frames, points]
     known = np.isfinite(seen[..., 0])
     centres = np.nansum(seen, axis=1) / np.maximum(known.sum(axis=1), 1)[:, None]
     flat = (seen - centres[:, None]) / sizes[:, None, None]
@@ -206,7 +214,7 @@ def factorised(names: Sequence[str], xy: FloatArray, sizes: FloatArray) -> list[
     shared = np.triu(known.astype(float) @ known.T, 1)
     pair = list(np.unravel_index(shared.argmax(), shared.shape))
     both = np.hstack(list(flat[pair]))[known[pair].all(axis=0)]
-    weights = np.ones(len(both))
+    weights: FloatArray = np.ones(len(both))
     for _ in range(_STEPS):
         mean = weights @ both / weights.sum()
         axes = np.linalg.eigh((both - mean).T * weights @ (both - mean))[1]
@@ -252,7 +260,7 @@ def disagreement(
     That is the median miss; what is left of the misses without each point's usual one; and the
     same if the second view is taken from other moments, which shows how much timing matters.
     """
-    frames, points = spaced(np.isfinite(xy[..., 0]).all(axis=0))
+    frames, points = spaced(np.isfinite(xy[0, ..., 0] + xy[1, ..., 0]))
     seen = delayed(xy, lags, frames, points)
     known = np.isfinite(seen[..., 0]).all(axis=0)
     if known.sum() < FEWEST_SHARED:
@@ -290,7 +298,10 @@ def timing(cameras: Sequence[Camera], xy: FloatArray) -> int:
         line = np.einsum("...di,...i", own, np.cross(other[..., 0, :], other[..., 1, :]))
         steps, line = seen[2:] - seen[:-2], line[1:-1] / (length(line[1:-1])[..., None] + 1e-30)
         moves = steps[..., 0] * line[..., 1] - steps[..., 1] * line[..., 0]
-        total, count = (gaussian_filter1d(each, MOST_LAG, axis=0) for each in (np.nan_to_num(moves), np.isfinite(moves) * 1.0))
+        total, count = (
+            gaussian_filter1d(each, MOST_LAG, axis=0)
+            for each in (np.nan_to_num(moves), np.isfinite(moves) * 1.0)
+        )
         moves = np.nan_to_num(moves - total / (count + 1e-9))  # Steady travel shows no time.
         across.append(np.sign(moves) * np.sqrt(np.abs(moves)))  # so that no jump decides
     one, other = across

@@ -144,7 +144,8 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
     model = model or _first_model(evidence)
     verdicts = Verdicts(np.nan_to_num(evidence.first), known * 1.0, known * 0.0, known * 1.0)
     xyz, inner = evidence.guess, evidence.inner
-    activity, own = np.ones(len(xyz)), np.tile(model.acceleration, (len(xyz), 1))
+    activity: FloatArray = np.ones(len(xyz))
+    own = np.tile(model.acceleration, (len(xyz), 1))
     images, slopes = _views_of(xyz, evidence)
     for round_ in range(LEARNING_ROUNDS if learning else ROUNDS):
         process = activity[:, None, None] * (model.loadings @ model.loadings.T)
@@ -188,8 +189,8 @@ def _first_model(evidence: Evidence) -> Model:
     errors = evidence.detections - _views_of(evidence.guess, evidence)[0]
     squares = np.square(length(errors)) * votes / np.maximum(2 * votes - 3, 1)
     shared = known & (votes > 1)
-    noise = [np.median(np.r_[_FIRST_NOISE, s[at]]) for s, at in zip(squares, shared, strict=True)]
-    noise = np.outer(np.maximum(noise, _LEAST_NOISE), np.ones(points))
+    usual = [np.median(np.r_[_FIRST_NOISE, s[at]]) for s, at in zip(squares, shared, strict=True)]
+    noise = np.outer(np.maximum(usual, _LEAST_NOISE), np.ones(points))
     return Model(noise, np.zeros(views), loadings, own, np.empty((2, 0), int), *np.empty((2, 0)))
 
 
@@ -305,7 +306,9 @@ def _judged(
         either = np.logaddexp(right, wrong + np.log(odds))
         seen = scores >= UNSEEN
         precision = relative * (_FREEDOM + dimensions) / (_FREEDOM + squares)
-        accounts.append((detections, np.exp(right - either) * seen, precision, (either - np.log1p(odds)) * seen))
+        accounts.append(
+            (detections, np.exp(right - either) * seen, precision, (either - np.log1p(odds)) * seen)
+        )
 
     gain = accounts[1][3] - accounts[0][3]
     odds = _SWAPS * np.exp((gain + gain[..., mirror]).clip(-30, 30))

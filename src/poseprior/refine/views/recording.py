@@ -97,13 +97,12 @@ def refine_views(
         starts=np.diff(times, prepend=times[0] - 2) != 1,
         mirror=_mirror(names if inputs[0].names else None, len(names), inputs[0], settings),
     )
-    posterior, *check = tracking.follow(evidence, settings.seed)
+    posterior, trial = tracking.follow(evidence, settings.seed)
     results = []
     for view, (camera, size) in enumerate(zip(related.cameras, sizes, strict=True)):
-        found = verdicts.in_view(view, evidence, posterior, *check, camera=camera, size=size)
+        found = verdicts.in_view(view, evidence, posterior, trial, camera, size)
         result = verdicts.entered(alone[view], found, layout.frames[view], columns[view], settings)
-        note, record = _account(view, related, found, calibrated=cameras is not None)
-        results.append(replace(result, notes=(*result.notes, note), settings=record(result)))
+        results.append(_with_account(result, view, related, found.check, cameras is not None))
     last = max(int(np.asarray(poses.frames).max()) for poses in inputs)
     start = min(int(np.asarray(poses.frames).min()) for poses in inputs)
     track = _track(names, evidence, posterior, related, sizes)
@@ -148,18 +147,18 @@ def _first_answers(
     return np.where(agreeing[..., None], xy, np.nan), tracking.first_guess(xyz, times)
 
 
-def _account(
-    view: int, related: relation.Relation, found: verdicts.Found, *, calibrated: bool
-) -> tuple[str, Callable[[Refinement], dict[str, object]]]:
-    """Return what was learnt of one view: as a sentence, and added to a result's settings."""
+def _with_account(
+    result: Refinement, view: int, related: relation.Relation, check: str, calibrated: bool
+) -> Refinement:
+    """Add what was learnt of one view to its notes and its settings."""
     lag, turn = float(related.lags[view]), float(related.turns[view])
-    learnt: dict[str, object] = {"views": len(related.lags), "lag": lag}
-    note = f"Its frames show a moment {abs(lag):.1f} frames {'later' if lag > 0 else 'earlier'} "
-    note += "than the median view's"
+    learnt: dict[str, object] = {"joined_views": len(related.lags), "lag": lag}
+    note = f"It runs {abs(lag):.1f} frames {'ahead of' if lag > 0 else 'behind'} the median view"
     if calibrated:
         learnt |= {"camera": related.cameras[view].name, "aim": turn}
         note += f", and its camera's aim was corrected by {turn:.1f} px"
-    return f"{note}. {found.check}", lambda result: {**result.settings, **learnt}
+    notes = (*result.notes, f"{note}. {check}")
+    return replace(result, notes=notes, settings={**result.settings, **learnt})
 
 
 def _track(
@@ -169,11 +168,12 @@ def _track(
     related: relation.Relation,
     sizes: FloatArray,
 ) -> Track3d:
-    used = (posterior.inliers > 0.5) & (verdicts.unswapped(evidence, posterior)[1] >= FAINT)
-    misses = geometry.length(verdicts.unswapped(evidence, posterior)[0] - posterior.images)
+    detections, given = verdicts.unswapped(evidence, posterior)
+    used = (posterior.inliers > 0.5) & (given >= FAINT)
+    misses = geometry.length(detections - posterior.images)
     counts = used.sum(axis=0)
     errors = (used * misses * sizes[:, None, None]).sum(axis=0) / np.where(counts, counts, np.nan)
-    xyz = np.where(used.any(axis=(0, 1))[:, None], posterior.xyz, np.nan)
+    xyz = np.where(counts.sum(axis=0)[:, None] > 0, posterior.xyz, np.nan)
     scores = verdicts.chances_3d(evidence, posterior) + 0 * xyz[..., 0]
     frames = np.arange(len(xyz))
     return Track3d(names, frames, xyz * related.unit + related.origin, scores, errors, counts)

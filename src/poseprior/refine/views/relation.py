@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, takewhile
+from itertools import combinations, compress, takewhile
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -18,7 +18,7 @@ from poseprior.wording import some
 
 _FITS = 0.06  # body sizes: the most that two views of one recording usually miss each other by
 # The larger the misses that vary, the further below those at other moments they have to be.
-_MISSES, _SHARES = (0.01, 0.016, 0.024), (1.2, 0.92, 0.65)
+_MISSES, _SHARES = (0.01, 0.016, 0.02), (1.2, 0.92, 0.65)
 _MOST_TURN = 0.2  # body sizes in the picture; beyond this the calibration is of another set-up
 _SLIGHT = 0.02  # of half the picture's width: a turn that is allowed however small the animal
 
@@ -148,7 +148,7 @@ def _outside(labels: Sequence[str], links: Sequence[tuple[int, int]]) -> str:
     for link in links:
         graph[link] = 1
     groups = connected_components(graph, directed=False)[1]
-    return some([labels[at] for at in np.flatnonzero(groups != np.bincount(groups).argmax())])
+    return some(list(compress(labels, groups != np.bincount(groups).argmax())))
 
 
 def _refusal(apart: str, blame_calibration: bool) -> str:

@@ -1,6 +1,6 @@
 """Any length of recording and any number of points, in pieces that ``inference`` can solve."""
 
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -16,11 +16,17 @@ _HIDDEN, _LONGEST = 0.2, 12  # the share of a track in which one view is hidden;
 _BY_VIEW = ("images", "variance", "inliers", "swapped")
 
 
-def follow(evidence: Evidence, seed: int) -> tuple[Posterior, IntArray, BoolArray, Posterior]:
-    """Return the track, and a self-check.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A self-check: some frames, the detections hidden in them, and the track without those."""
 
-    That is some of the frames, which detections in them were hidden, and the track without those.
-    """
+    frames: IntArray
+    hidden: BoolArray
+    without: Posterior
+
+
+def follow(evidence: Evidence, seed: int) -> tuple[Posterior, Trial]:
+    """Learn the model from a sample, and return the whole track and the self-check."""
     views, frames, points = evidence.scores.shape
     sample = _sample(evidence)
     rng = np.random.default_rng(seed)
@@ -43,7 +49,7 @@ def follow(evidence: Evidence, seed: int) -> tuple[Posterior, IntArray, BoolArra
             whole.append(learnt if len(sample) == frames else _in_windows(part, model))
             advance(frames)
     order = np.argsort(np.concatenate(groups))
-    return _joined(whole, 1, order), sample, hidden, _joined(tested, 1, order)
+    return _joined(whole, 1, order), Trial(sample, hidden, _joined(tested, 1, order))
 
 
 def _sample(evidence: Evidence) -> IntArray:
@@ -91,7 +97,7 @@ def _joined(parts: list[Posterior], axis: int, chosen: IntArray) -> Posterior:
 def first_guess(xyz: FloatArray, times: IntArray) -> FloatArray:
     """Fill the gaps in ``xyz`` (frames, points, 3): points keep their places about the centre."""
     known = np.isfinite(xyz[..., 0])
-    shown = known.any(axis=1)
+    shown = known.sum(axis=1) > 0
 
     def filled(values: FloatArray, given: BoolArray) -> FloatArray:
         if not given.any():

@@ -16,6 +16,7 @@ from poseprior.refine.video.inference import HARM, presence
 from poseprior.refine.video.track import Track, padded
 from poseprior.refine.views.geometry import length
 from poseprior.refine.views.inference import Evidence, Posterior, fault_odds
+from poseprior.refine.views.tracking import Trial
 from poseprior.scores import CONFIDENT, FAINT, full_score, sure_score
 from poseprior.wording import counted
 
@@ -82,18 +83,10 @@ def _radius(images: FloatArray) -> FloatArray:
 
 
 def in_view(
-    view: int,
-    evidence: Evidence,
-    posterior: Posterior,
-    sample: IntArray,
-    hidden: BoolArray,
-    without: Posterior,
-    *,
-    camera: Camera,
-    size: float,
+    view: int, evidence: Evidence, posterior: Posterior, trial: Trial, camera: Camera, size: float
 ) -> Found:
     """Decide what to change in one view, as far as the self-check bears out."""
-    scale, hit_rate, check = _self_check(view, evidence, posterior, sample, hidden, without)
+    scale, hit_rate, check = _self_check(view, evidence, posterior, trial)
     xy, variance = _path(view, evidence, posterior)
     variance, radius = scale * variance, _radius(posterior.images[view])
     given, inliers = evidence.scores[view], posterior.inliers[view]
@@ -136,14 +129,10 @@ def in_view(
 
 
 def _self_check(
-    view: int,
-    evidence: Evidence,
-    posterior: Posterior,
-    sample: IntArray,
-    hidden: BoolArray,
-    without: Posterior,
+    view: int, evidence: Evidence, posterior: Posterior, trial: Trial
 ) -> tuple[float, float, str]:
     """Return the factor on the variance that fits a view's hidden points, their hits, and words."""
+    sample, hidden, without = trial.frames, trial.hidden, trial.without
     given = evidence.take(sample)
     rest = replace(given, scores=given.scores * ~hidden)
     xy, variance = _path(view, rest, without)
