@@ -188,3 +188,13 @@ def test_random_numbers_among_good_files_are_found_out_and_left_alone():
     assert (good.checks[0].trust, bad.checks[0].trust) == (1, 0)
     assert "Nothing is changed" in bad.summary()
     np.testing.assert_array_equal(bad.xy, noise)
+
+
+def test_a_seldom_seen_paw_loses_its_jumps():
+    truth, rows = dog(900), [124, 365, 843]
+    xy, scores, hidden = jittered(truth), sure(truth), np.arange(900) % 120 >= 12
+    xy[hidden, PAW], scores[hidden, PAW] = (5, 5), 0.02
+    xy[rows, PAW, 1] += SIZE
+    result = refined(xy, scores)
+    assert misses(result.xy, truth)[rows, PAW].max() < 0.06
+    np.testing.assert_array_equal(result.xy[hidden, PAW], xy[hidden, PAW])

@@ -250,6 +250,7 @@ def _hidden_points(
     again = inference.first_pass(replace(track, scores=track.scores * ~hidden), detector)
     path = inference.second_pass(again, detector, coupling, rates).path
     tested = hidden & track.confident & (first.inliers > 0.5)
+    tested &= np.add(*track.lags(again.track.seen)) <= 2 * _LONGEST  # as a trusted fill would be
     tested &= tested.sum() >= _FEWEST_HIDDEN
     squares = squared(track.xy - path.xy)
     misses = np.where(tested, np.sqrt(squares) / inference.local_size(track, path), np.nan)
