@@ -3,7 +3,7 @@
 Detectors are trained on images_train.json and run on the images of images_val.json, clean and
 degraded. Models and raw predictions are kept in the --cache folder, so that a second run only
 refines. ResNet gets the default training. HRNet and Hourglass get a few minutes of one core each,
-unless --full gives them the default too.
+unless --full gives them the default too. CC-SSL and UDA see no labels: adaptation.py trains them.
 """
 
 import argparse
@@ -14,11 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from adaptation import CACHE, STEPS, adapted_model, remembering
 from common import data_folder, print_table
 from PIL import Image, ImageFilter
 
 import poseprior
 from poseprior import io, media
+from poseprior.detect import Recipe, detect, load_detector, train_detector
 from poseprior.evaluate import Score
 
 BUDGETS: dict[str, dict[str, int]] = {
@@ -26,6 +28,7 @@ BUDGETS: dict[str, dict[str, int]] = {
     "hrnet": {"steps": 300, "batch_size": 16},
     "hourglass": {"steps": 500, "batch_size": 16},
 }
+ESTIMATORS = (*BUDGETS, "cc-ssl", "uda")
 CONDITIONS = {"clean": "Table 3: clean images", "degraded": "Table 4: degraded images"}
 METHODS = ("admm", "bayes")
 
@@ -53,8 +56,8 @@ def write_degraded(labels: Path, images: Path, folder: Path) -> None:
 
 def trained(backbone: str, cache: Path, full: bool) -> Path:
     """Return the backbone's model, training it and noting its budget if the cache has none."""
-    from poseprior.detect import Recipe, train_detector
-
+    if backbone not in BUDGETS:
+        return adapted_model(backbone, 0, STEPS, cache)
     model, atrw = cache / f"{backbone}.safetensors", data_folder() / "atrw"
     if not model.exists():
         recipe = Recipe(backbone, **{} if full else BUDGETS[backbone])
@@ -76,14 +79,12 @@ def predictions(backbone: str, condition: str, labels: Path, cache: Path, full: 
     """Return the file of the backbone's raw poses, detecting them if the cache has none."""
     path = cache / f"{backbone}_{condition}.json"
     if not path.exists():
-        from poseprior.detect import detect, load_detector
-
         detector, images = load_detector(trained(backbone, cache, full)), labels.parent / "images"
         with tempfile.TemporaryDirectory() as scratch:
             if condition == "degraded":
                 write_degraded(labels, images, Path(scratch))
                 images = Path(scratch)
-            io.create(detect(images, detector, boxes=labels).poses, path)
+            io.create(detect(images, remembering(detector, cache), boxes=labels).poses, path)
     return path
 
 
@@ -112,8 +113,8 @@ def with_interval(score: Score) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, default=Path("build/tables34"))
-    parser.add_argument("--backbones", nargs="+", choices=BUDGETS, default=list(BUDGETS))
+    parser.add_argument("--cache", type=Path, default=CACHE)
+    parser.add_argument("--backbones", nargs="+", choices=ESTIMATORS, default=ESTIMATORS)
     parser.add_argument("--full", action="store_true", help="for models that the cache lacks")
     arguments = parser.parse_args()
     cache, backbones = arguments.cache, arguments.backbones

@@ -50,7 +50,7 @@ def test_a_closer_look_finds_a_small_animal_more_exactly(unseen, detector, monke
         return np.median(distance(found.xy, io.load(labels).xy))
 
     closer = error()
-    monkeypatch.setattr("poseprior.detect.model._ZOOMS", 0)
+    monkeypatch.setattr("poseprior.detect.search._ZOOMS", 0)
     assert closer < min(1.5, 0.8 * error())
 
 

@@ -6,10 +6,14 @@ import torch
 from PIL import Image
 from toy_animals import NAMES, box_of, picture_of, random_pose
 
+from poseprior import rig
 from poseprior.detect.crops import Patch, boxes_around, crop_size, transformed, view_of
 from poseprior.detect.examples import Example, augmented, counterparts
 from poseprior.detect.network import Heatmaps, decode, heatmap_loss
-from poseprior.schemes import resolve
+from poseprior.detect.placement import fitted_anatomy
+from poseprior.detect.views import Consensus
+from poseprior.schemes import LANDMARKS, resolve
+from poseprior.schemes.landmarks import at
 
 
 def bells(xy, rows=32, columns=48):
@@ -111,3 +115,24 @@ def test_a_box_around_one_point_has_the_least_size():
 )
 def test_only_pairs_and_midline_points_are_safe_to_mirror(names, mirror, doubtful):
     assert counterparts(resolve(names, len(names))) == (mirror, doubtful)
+
+
+def test_labels_move_a_blend_to_the_labeller_s_place_despite_a_wrong_one():
+    landmarks = rig.project(rig.sample_poses(60, "dog"), rig.sample_cameras(60))
+    hip, stifle, withers, loin = map(
+        LANDMARKS.index, ("left_hip", "left_stifle", "withers", "loin")
+    )
+    meant, given = np.zeros((2, 3, len(LANDMARKS)))
+    meant[0, [withers, loin]] = 0.5  # a point that the rig lacks
+    meant[1, [hip, stifle]], given[1, stifle] = (0.3, 0.7), 1
+    opposite = np.array([LANDMARKS.index(*at(**{n: 1}).mirrored().weights) for n in LANDMARKS])
+    meant[2], given[2] = meant[1, opposite], given[1, opposite]
+    labels = meant @ landmarks[:20]
+    labels[0, 1] += 1
+    labels[:, 2] = np.nan  # learnt from the other side alone
+    found = Consensus(100 * landmarks[:20], *np.ones((2, 20, len(LANDMARKS))))
+    fitted = fitted_anatomy(given, 100 * labels, found, (np.array([0, 2, 1]), opposite))
+    before, after = (abs((each - meant) @ landmarks[20:]).mean((0, 2)) for each in (given, fitted))
+    assert fitted.sum(axis=1) == pytest.approx(1)
+    assert (after < before / 2).all()
+    assert after[0] < 0.02

@@ -49,7 +49,7 @@ def answer(kind, path):
         return np.concatenate(body.refine(rng.standard_normal((1, 15, 2)), weights), axis=None)
     with torch.no_grad():
         crops = torch.from_numpy(rng.integers(256, size=(1, 64, 64, 3)))
-        [(logits, visible)] = load_detector(path, "cpu").network(crops)
+        [(logits, visible, _)] = load_detector(path, "cpu").network(crops)
     return np.concatenate([logits[..., ::8, ::8], visible], axis=None)
 
 

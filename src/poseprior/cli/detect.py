@@ -17,9 +17,6 @@ def command(
             metavar="IMAGES_OR_VIDEO", readable=False, help="A folder, one image or a video."
         ),
     ],
-    model: Annotated[
-        Path, typer.Option(metavar="FILE", help="The detector made by poseprior detector train.")
-    ],
     output: Annotated[
         Path,
         typer.Option(
@@ -29,6 +26,18 @@ def command(
             help="COCO results (.json) for images, DeepLabCut csv (.csv) for a video.",
         ),
     ],
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The detector made by poseprior detector train. By default the shipped one is "
+            "adapted to these pictures, for the keypoints of --scheme or else of ap10k.",
+        ),
+    ] = None,
+    weights: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own copy of the shipped detector's backbone."),
+    ] = None,
     boxes: Annotated[
         Path | None,
         typer.Option(
@@ -54,18 +63,36 @@ def command(
     seed: options.Seed = 0,
 ) -> None:
     """Find poses in images or a video, and refine them."""
+    import numpy as np
+
     from poseprior import api
     from poseprior.detect import check_output, detect, load_detector
+    from poseprior.detect.adaptation import USUAL_SCHEME, skeleton_of
+    from poseprior.poses import Poses
     from poseprior.wording import counted
 
-    check_output(source, output, [model, boxes, labels, prior], force=force)
-    detector = load_detector(model, device)
-    refine = partial(
-        api.refine, scheme=scheme or detector.scheme, species=species, prior=prior, seed=seed
-    )
+    check_output(source, output, [model, weights, boxes, labels, prior], force=force)
+    detector = None if model is None else load_detector(model, device, weights)
+    if detector is None:
+        scheme = scheme or USUAL_SCHEME
+        names = skeleton_of(scheme).names
+    else:
+        scheme, names = scheme or detector.scheme, detector.names
+    refine = partial(api.refine, scheme=scheme, species=species, prior=prior, seed=seed)
     if not raw:
-        refine(detector.blank())  # A mistake in these options shows before the long work.
-    found = detect(source, detector, boxes=boxes, labels=labels)
+        # A mistake in these options shows before the long work.
+        refine(Poses(np.full((1, len(names), 2), np.nan), names=names))
+    found = detect(
+        source,
+        detector,
+        boxes=boxes,
+        labels=labels,
+        species=species,
+        scheme=scheme,
+        weights=weights,
+        device=device,
+        seed=seed,
+    )
     for cause in found.skipped:
         complain(f"skipped {cause}")
     poses = found.poses

@@ -1,11 +1,12 @@
-"""From images to first poses: heatmap detectors, trained on the user's labels."""
+"""From images to first poses: heatmap detectors, taught by renders, pictures and labels."""
 
 from poseprior.errors import needs_extra
 
 with needs_extra("detect", "A detector"):
     from poseprior.detect.detection import Detection, check_output, detect
     from poseprior.detect.model import Detector, load_detector
-    from poseprior.detect.training import Recipe, train_detector
+    from poseprior.detect.recipe import Recipe
+    from poseprior.detect.training import train_detector
 
 __all__ = [
     "Detection",

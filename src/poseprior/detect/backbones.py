@@ -15,6 +15,9 @@ from torch.nn import functional
 from poseprior.errors import PosepriorError
 from poseprior.wording import option
 
+FROZEN = "dinov2"
+"""The backbone of the shipped detector and of those adapted from it, which is never trained."""
+
 _WIDTH = 128  # of the hourglass
 _STACKS = 2
 _SCALES = 4  # strides 4, 8, 16 and 32
@@ -152,7 +155,8 @@ BACKBONES = {
 def backbone_named(name: str) -> Backbone:
     """Return the backbone called ``name``, in any case."""
     if name.lower() not in BACKBONES:
-        raise PosepriorError(f"there is no backbone {name!r}: use {', '.join(BACKBONES)}")
+        known = f"{', '.join(BACKBONES)} or {FROZEN}"
+        raise PosepriorError(f"there is no backbone {name!r}: use {known}")
     return BACKBONES[name.lower()]
 
 
@@ -166,6 +170,13 @@ def load_pretrained(module: nn.Module, backbone: Backbone, file: Path | None) ->
             )
         return
     net = module.get_submodule("timm")
+    load_weights(net, name, file)
+    for layer_name, layer in net.named_children():
+        layer.requires_grad_(layer_name not in _EARLY)
+
+
+def load_weights(net: nn.Module, name: str, file: Path | None) -> None:
+    """Give timm's network ``name`` its weights, from ``file`` or a download."""
     file = file or _download(name)
     expected = f"{file}: expected the model.safetensors of timm/{name}"
     if not file.is_file():
@@ -176,8 +187,6 @@ def load_pretrained(module: nn.Module, backbone: Backbone, file: Path | None) ->
         raise PosepriorError(f"{expected}, found another file or a damaged one") from error
     if missing:
         raise PosepriorError(f"{expected}, found weights without {missing[0]}")
-    for layer_name, layer in net.named_children():
-        layer.requires_grad_(layer_name not in _EARLY)
 
 
 def _download(name: str) -> Path:
@@ -187,6 +196,6 @@ def _download(name: str) -> Path:
     except Exception as error:
         raise PosepriorError(
             f"cannot download the pretrained weights timm/{name} from Hugging Face "
-            f"({type(error).__name__}): train without them, with --no-pretrained "
-            f"(pretrained=False in Python), or set {option('weights')} to their model.safetensors"
+            f"({type(error).__name__}): set {option('weights')} to their model.safetensors or, "
+            "with labels alone, train with --no-pretrained (pretrained=False in Python)"
         ) from error

@@ -55,6 +55,18 @@ def transformed(xy: FloatArray, matrix: FloatArray) -> FloatArray:
     return np.asarray(xy @ matrix[..., :2, :2].swapaxes(-1, -2) + matrix[..., None, :2, 2])
 
 
+def blend(weights: FloatArray, xy: FloatArray) -> FloatArray:
+    """Return blends (new, old) of points (..., old, 2): NaN where a part is, or there is none."""
+    missing = (weights != 0) @ np.isnan(xy[..., :1]) | ~weights.any(axis=1, keepdims=True)
+    return np.where(missing, np.nan, weights @ np.nan_to_num(xy))
+
+
+def shares_of(weights: FloatArray) -> FloatArray:
+    """Return how much say each part has in each blend (new, old), from 0 to 1."""
+    positive = weights.clip(min=0)
+    return np.asarray(positive / np.maximum(positive.sum(axis=1, keepdims=True), 1))
+
+
 def boxes_around(xy: FloatArray, padding: float, least: float) -> FloatArray:
     """Return a box for each pose (..., keypoints, 2), NaN for one with no points.
 

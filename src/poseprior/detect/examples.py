@@ -1,7 +1,8 @@
 """What a detector learns from: labelled animals, cut out of their images and seen at random."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,17 +22,18 @@ from poseprior.detect.crops import (
     view_of,
     whole,
 )
-from poseprior.detect.sources import labelled_files
+from poseprior.detect.sources import ImageId, ListedImage, labelled_files
 from poseprior.errors import PosepriorError
 from poseprior.io.images import ImageFolder, fits
 from poseprior.media import Picture
 from poseprior.poses import Poses, body_size
 from poseprior.schemes import Skeleton
+from poseprior.wording import option
 
 _PADDING = 0.15  # around points with no box, as a share of their extent
 _LEAST = 0.6  # such a pose counts as at least this share of the median pose's size
 _SHORTEST = 32.0  # pixels, for labels of a single point
-_CONTEXT = 1.6  # how much wider than a plain crop an augmented one can be
+CONTEXT = 1.6  # how much wider than a plain crop an augmented one can be
 
 _ZOOM, _SQUEEZE = 0.2, 0.07  # logarithms of the largest change in size, and along one axis
 _SHIFT = 0.07  # of the crop
@@ -62,30 +64,30 @@ class Example:
 
 
 def read_examples(
-    labels: Poses, folder: Path, side: int
+    labels: Poses, source: Path, side: int
 ) -> tuple[list[Example], Framing, list[str]]:
     """Cut out the animals in ``labels``, which all have points, for crops of ``side`` squared.
 
+    ``source`` is a folder of images or, if the labels' images are frame numbers, a video.
     Also return how they are cropped, and why each image that is left out could not be used.
     """
     boxes, padding, least = _boxes(labels)
     size = crop_size(side, float(np.median(boxes[:, 2] / boxes[:, 3])))
     assert labels.images is not None
     ids, numbers = np.unique(labels.images, return_inverse=True)
-    files = labelled_files(labels.source, ImageFolder(folder), ids.tolist())
     items: list[Example] = []
     skipped, frames = [], []
     with progress.task("Reading images", len(ids)) as advance:
-        for number, file in enumerate(files.values()):
+        for number, read in enumerate(_readers(labels, source, ids.tolist())):
             rows = np.flatnonzero(numbers == number)
             try:
-                picture = _picture(file.path(), labels.xy[rows])
+                picture = _picture(*read(), labels.xy[rows])
             except PosepriorError as error:
                 skipped.append(str(error))
             else:
                 frames.append(max(picture.size))
                 for row, box, distant in _views(picture, rows.tolist(), boxes, size):
-                    patch = Patch.of(picture, box, size, _CONTEXT)
+                    patch = Patch.of(picture, box, size, CONTEXT)
                     items.append(Example(patch, box, labels.xy[row], number, row, distant))
             advance(1)
     if len(skipped) > len(ids) / 2:
@@ -109,11 +111,32 @@ def _boxes(labels: Poses) -> tuple[FloatArray, float, float]:
     return np.where(boxed[:, None], given, boxes_around(labels.xy, padding, least)), padding, least
 
 
-def _picture(file: Path, xy: FloatArray) -> Image.Image:
-    picture = Image.fromarray(media.read_image(file))
+def _readers(
+    labels: Poses, source: Path, ids: Sequence[ImageId]
+) -> Iterator[Callable[[], tuple[str, Picture]]]:
+    """Yield a function for each id, in rising order, that returns its picture's name and pixels."""
+
+    def image(listed: ListedImage) -> tuple[str, Picture]:
+        return str(listed.path()), media.read_image(listed.path())
+
+    def frame(wanted: ImageId) -> tuple[str, Picture]:
+        for number, picture in frames:
+            if number == wanted:
+                return f"frame {number} of {source}", picture
+        raise PosepriorError(f"frame {wanted}: {source} ends before it")
+
+    if source.is_file():
+        frames = enumerate(media.open_video(source).frames())
+        return (partial(frame, each) for each in ids)
+    files = labelled_files(labels.source, ImageFolder(source), ids)
+    return (partial(image, each) for each in files.values())
+
+
+def _picture(name: str, pixels: Picture, xy: FloatArray) -> Image.Image:
+    picture = Image.fromarray(pixels)
     if not fits(xy, picture.size):
         raise PosepriorError(
-            f"{file}: most of its labels lie outside its {picture.width} x {picture.height} "
+            f"{name}: most of its labels lie outside its {picture.width} x {picture.height} "
             "pixels: they were made on an image of another size"
         )
     return picture
@@ -144,14 +167,22 @@ def augmented(
     crops, points = [], []
     for example in examples:
         mirrored = mirror is not None and rng.random() < 0.5
-        view = _random_view(example.box, size, rotation, mirrored, rng)
+        crop, view = random_crop(example, size, rotation, mirrored, rng)
         xy = transformed(example.xy, np.linalg.inv(view))
-        crop = _recoloured(example.patch.crop(view, size), rng)
-        if rng.random() < _COVERED:
-            _cover(crop, rng)
         crops.append(crop)
         points.append(xy[list(mirror)] if mirror and mirrored else xy)
     return np.stack(crops), np.array(points, np.float32)
+
+
+def random_crop(
+    example: Example, size: Size, rotation: float, mirrored: bool, rng: np.random.Generator
+) -> tuple[Picture, FloatArray]:
+    """Return a crop that is moved, recoloured and perhaps partly covered, and its view."""
+    view = _random_view(example.box, size, rotation, mirrored, rng)
+    crop = _recoloured(example.patch.crop(view, size), rng)
+    if rng.random() < _COVERED:
+        _cover(crop, rng)
+    return crop, view
 
 
 def _random_view(
@@ -183,6 +214,19 @@ def _cover(crop: Picture, rng: np.random.Generator) -> None:
     height, width = (rng.uniform(0.1, 0.4, 2) * crop.shape[:2]).astype(int)
     top, left = rng.integers(np.subtract(crop.shape[:2], (height, width)))
     crop[top : top + height, left : left + width] = rng.integers(256, size=3)
+
+
+def mirroring(
+    skeleton: Skeleton, wanted: bool | None, log: Callable[[str], None]
+) -> tuple[int, ...] | None:
+    """Return the keypoints' counterparts if crops are to be mirrored."""
+    mirror, doubtful = counterparts(skeleton)
+    if doubtful and wanted is None:
+        log(
+            f"Crops are not mirrored, since {', '.join(doubtful)} may lie on one side only. "
+            f"If they look the same in a mirror, set {option('mirror')}."
+        )
+    return mirror if (not doubtful if wanted is None else wanted) else None
 
 
 def counterparts(skeleton: Skeleton) -> tuple[tuple[int, ...], list[str]]:

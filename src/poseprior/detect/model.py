@@ -1,4 +1,4 @@
-"""A trained detector: its file, and how it finds a pose in a box or in a whole frame."""
+"""A trained detector: its file, and the pose that it finds in a box."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -7,27 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from poseprior.arrays import FloatArray
-from poseprior.detect.backbones import backbone_named
-from poseprior.detect.crops import Framing, Patch, is_small, transformed, view_of, whole
+from poseprior.detect.backbones import FROZEN, backbone_named
+from poseprior.detect.crops import Framing, Patch, blend, shares_of, transformed, view_of
+from poseprior.detect.head import TokenHead, TokenNetwork
 from poseprior.detect.network import HeatmapNetwork, Heatmaps, decode
+from poseprior.detect.tokens import Encoder
 from poseprior.errors import PosepriorError
 from poseprior.neural.runtime import TensorFormat, choose_device, mixed_precision, seeded
-from poseprior.poses import Poses
 
 BATCH = 16
 """Crops that go through the network together."""
 
 _FORMAT = TensorFormat("detector", 1, "train one with `poseprior detector train`")
-
-_ABSENT = 0.1  # a frame in which no point scores this much has no animal
-_FOUND = 0.4  # the mean score of a pose that needs no further search
-_TILES = np.array([[x / 4, y / 4, 0.5, 0.5] for y in range(3) for x in range(3)])
-_ZOOMS = 2
-_CREDIBLE = 0.25  # of the best score: weaker points do not widen a box
-_KEPT = 0.5  # of the wider view's mean score, which is the more lenient, for a closer one to win
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,33 +32,43 @@ class Detector:
         backbone: The name of its backbone.
         names: The keypoints' names.
         scheme: The built-in scheme that it was trained with, if one was named.
-        mirror: Each keypoint's counterpart, or None if it never saw mirrored crops.
+        mirror: Each output channel's counterpart, or None if it never saw mirrored crops.
         framing: How its crops are cut.
         history: How it was trained and what it scored, as JSON values.
+        blend: (keypoints, channels) keypoints as blends of channels; None if they are the same.
     """
 
-    network: HeatmapNetwork
+    network: HeatmapNetwork | TokenNetwork
     backbone: str
     names: tuple[str, ...]
     scheme: str | None
     mirror: tuple[int, ...] | None
     framing: Framing
     history: dict[str, Any]
+    blend: FloatArray | None = None
+
+    @property
+    def from_renders(self) -> bool:
+        """Whether the first channels are the rig's landmarks, as in the shipped detector."""
+        return self.backbone == FROZEN
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def blank(self) -> Poses:
-        """Return one pose with these keypoints, all missing."""
-        return Poses(np.full((1, len(self.names), 2), np.nan), names=self.names)
+    def keypoints(self, xy: FloatArray, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the keypoints and their scores, from those of the network's channels."""
+        if self.blend is None:
+            return xy, scores
+        return blend(self.blend, xy), scores @ shares_of(self.blend).T
 
     def locate(
         self, patches: Sequence[Patch], boxes: Sequence[FloatArray]
     ) -> tuple[FloatArray, FloatArray]:
-        """Return the pose in each box (boxes, keypoints, 2) in picture pixels, and its scores."""
+        """Return each box's points (boxes, channels, 2) in picture pixels, and their scores."""
         size = self.framing.size
-        xy = np.empty((len(boxes), len(self.names), 2))
+        channels = len(self.names) if self.blend is None else self.blend.shape[1]
+        xy = np.empty((len(boxes), channels, 2))
         scores = np.empty(xy.shape[:2])
         for start in range(0, len(boxes), BATCH):
             part = slice(start, start + BATCH)
@@ -88,6 +91,7 @@ class Detector:
         return Heatmaps(
             (plain.logits + flipped.logits[:, other].flip(3)) / 2,
             (plain.visible + flipped.visible[:, other]) / 2,
+            plain.stride,
         )
 
 
@@ -98,81 +102,49 @@ def placed(network: HeatmapNetwork, device: torch.device) -> HeatmapNetwork:
 
 
 def save_detector(detector: Detector, path: Path) -> None:
-    """Write ``detector`` as a safetensors file."""
+    """Write ``detector`` as a safetensors file, without a frozen backbone."""
     description = vars(detector) | {"framing": asdict(detector.framing)}
-    del description["network"]
-    _FORMAT.save(path, detector.network.state_dict(), description)
+    network: torch.nn.Module = detector.network
+    del description["network"], description["blend"]
+    if isinstance(network, TokenNetwork):
+        network = network.heads
+        sizes = [head.keypoints for head in network]
+        description |= {"heads": sizes, "blend": np.asarray(detector.blend).tolist()}
+    _FORMAT.save(path, network.state_dict(), description)
 
 
-def load_detector(path: str | Path, device: str | None = None) -> Detector:
-    """Read a detector onto ``device``: by default a CUDA GPU if there is one. Nothing downloads."""
+def load_detector(
+    path: str | Path, device: str | None = None, weights: str | Path | None = None
+) -> Detector:
+    """Read a detector onto ``device``: by default a CUDA GPU if there is one.
+
+    Only an adapted one needs more: its frozen backbone, from ``weights`` or a download.
+    """
     where = choose_device(device)
-    weights, saved = _FORMAT.load(Path(path))
+    tensors, saved = _FORMAT.load(Path(path))
+    frozen = isinstance(saved, dict) and saved.get("backbone") == FROZEN
+    encoder = Encoder(Path(weights) if weights else None) if frozen else None
     try:
         names, mirror, framing = saved["names"], saved["mirror"], saved["framing"]
+        network: HeatmapNetwork | TokenNetwork
         with seeded(0):
-            network = HeatmapNetwork(backbone_named(saved["backbone"]), len(names))
-        network.load_state_dict(weights)
+            if encoder is None:
+                network = placed(
+                    HeatmapNetwork(backbone_named(saved["backbone"]), len(names)), where
+                )
+                network.load_state_dict(tensors)
+            else:
+                network = TokenNetwork(encoder, list(map(TokenHead, saved["heads"]))).to(where)
+                network.heads.load_state_dict(tensors)
         return Detector(
-            network=placed(network, where).eval(),
+            network=network.eval(),
             backbone=saved["backbone"],
             names=tuple(names),
             scheme=saved["scheme"],
             mirror=mirror and tuple(mirror),
             framing=Framing(**framing | {"size": tuple(framing["size"])}),
             history=saved["history"],
+            blend=np.array(saved["blend"], float) if frozen else None,
         )
     except (AttributeError, KeyError, RuntimeError, TypeError, PosepriorError) as error:
         raise PosepriorError(f"{path}: the detector is damaged: {_FORMAT.remedy}") from error
-
-
-def in_boxes(
-    detector: Detector, pictures: Sequence[Image.Image], boxes: Sequence[FloatArray]
-) -> tuple[FloatArray, FloatArray]:
-    """Return the pose and the scores in each picture's box."""
-    size = detector.framing.size
-    patches = [Patch.of(picture, box, size) for picture, box in zip(pictures, boxes, strict=True)]
-    return detector.locate(patches, boxes)
-
-
-def in_frames(detector: Detector, pictures: Sequence[Image.Image]) -> tuple[FloatArray, FloatArray]:
-    """Return each picture's one pose, NaN where there is no animal, and the scores.
-
-    An animal may fill only part of a frame. The search starts from the whole or, where that
-    shows little, from its best part.
-    """
-    xy, scores = _closing_in(detector, pictures, [whole(picture) for picture in pictures])
-    rows = np.flatnonzero(scores.mean(axis=1) < _FOUND)
-    unsure = [pictures[int(row)] for row in rows]
-    points, certainty = _closing_in(detector, unsure, [_best_tile(detector, p) for p in unsure])
-    found = certainty.mean(axis=1) >= _FOUND
-    xy[rows[found]], scores[rows[found]] = points[found], certainty[found]
-    xy[scores.max(axis=1) < _ABSENT] = np.nan
-    return xy, scores
-
-
-def _best_tile(detector: Detector, picture: Image.Image) -> FloatArray:
-    """Return the one of nine overlapping quarters of ``picture`` that scores highest."""
-    tiles = list(_TILES * np.tile(picture.size, 2))
-    _, scores = in_boxes(detector, [picture] * len(tiles), tiles)
-    return np.asarray(tiles[scores.mean(axis=1).argmax()])
-
-
-def _closing_in(
-    detector: Detector, pictures: Sequence[Image.Image], boxes: list[FloatArray]
-) -> tuple[FloatArray, FloatArray]:
-    """Look in each box and then, while the points fill little of it, in the box around them."""
-    xy, scores = in_boxes(detector, pictures, boxes)
-    rows = list(range(len(pictures)))
-    for _ in range(_ZOOMS):
-        credible = scores >= _CREDIBLE * scores.max(axis=1, keepdims=True)
-        rough = np.where(credible[..., None], xy, np.nan)
-        closer = {row: detector.framing.boxes(rough[row], pictures[row]) for row in rows}
-        rows = [row for row in rows if is_small(closer[row], boxes[row], detector.framing.size)]
-        answers = in_boxes(detector, [pictures[row] for row in rows], [closer[row] for row in rows])
-        for row, points, certainty in zip(list(rows), *answers, strict=True):
-            if certainty.mean() >= _KEPT * scores[row].mean():
-                xy[row], scores[row], boxes[row] = points, certainty, closer[row]
-            else:
-                rows.remove(row)
-    return xy, scores

@@ -30,10 +30,15 @@ class Heatmaps(NamedTuple):
     Attributes:
         logits: (crops, keypoints, rows, columns) where each point is, if it is in view.
         visible: (crops, keypoints) the logit of whether a labeller would mark it.
+        stride: Crop pixels to a cell.
     """
 
     logits: Tensor
     visible: Tensor
+    stride: int = STRIDE
+
+    def take(self, crops: slice) -> "Heatmaps":
+        return Heatmaps(self.logits[crops], self.visible[crops], self.stride)
 
 
 class _Attention(nn.Module):
@@ -108,16 +113,24 @@ def heatmap_loss(output: Heatmaps, xy: Tensor) -> Tensor:
     ``xy`` (crops, keypoints, 2) is in crop pixels. A point that is NaN or outside the crop counts
     as not visible, and its heatmap is left free.
     """
-    across, down, scale = _grid(output.logits)
-    corner = xy.new_tensor([len(across), len(down)]) * STRIDE
+    corner = xy.new_tensor(output.logits.shape[:1:-1]) * output.stride
     seen = ((xy >= 0) & (xy < corner)).all(-1)
+    visibility = functional.binary_cross_entropy_with_logits(output.visible, seen.float())
+    return weighted_mean(point_losses(output, xy), seen) + _VISIBILITY_WEIGHT * visibility
+
+
+def point_losses(output: Heatmaps, xy: Tensor) -> Tensor:
+    """Return (crops, keypoints): each heatmap's cross-entropy with a Gaussian around ``xy``."""
+    across, down, scale = _grid(output)
     x, y = xy.nan_to_num().unbind(-1)
     in_x = _log_bell(across, x, _SPREAD * scale).softmax(-1)
     in_y = _log_bell(down, y, _SPREAD * scale).softmax(-1)
     expected = ((output.logits * in_x[..., None, :]).sum(-1) * in_y).sum(-1)
-    entropy = output.logits.flatten(2).logsumexp(-1) - expected
-    visibility = functional.binary_cross_entropy_with_logits(output.visible, seen.float())
-    return (entropy * seen).sum() / seen.sum().clamp(min=1) + _VISIBILITY_WEIGHT * visibility
+    return output.logits.flatten(2).logsumexp(-1) - expected
+
+
+def weighted_mean(losses: Tensor, weights: Tensor) -> Tensor:
+    return (losses * weights).sum() / weights.sum().clamp(min=1)
 
 
 def decode(output: Heatmaps) -> tuple[Tensor, Tensor]:
@@ -127,7 +140,7 @@ def decode(output: Heatmaps) -> tuple[Tensor, Tensor]:
     it falls between cells, and never halfway between two candidate legs. The score is the
     probability that the point is visible and lies within ``HIT_DISTANCE`` of there.
     """
-    across, down, scale = _grid(output.logits)
+    across, down, scale = _grid(output)
     chance = output.logits.flatten(2).softmax(-1).view_as(output.logits)
 
     def window(cells: Tensor, centres: Tensor) -> Tensor:
@@ -140,19 +153,19 @@ def decode(output: Heatmaps) -> tuple[Tensor, Tensor]:
         mass = near.sum((2, 3))
         x, y = near.sum(2) @ across / mass, near.sum(3) @ down / mass
     squares = ((down - y[..., None]) ** 2)[..., None] + ((across - x[..., None]) ** 2)[..., None, :]
-    reach = HIT_DISTANCE * STRIDE * max(len(across), len(down))
+    reach = HIT_DISTANCE * output.stride * max(len(across), len(down))
     # A cell on the rim counts in part, so that the score does not jump as the point moves.
-    inside = ((reach - squares.sqrt()) / STRIDE + 0.5).clamp(0, 1)
+    inside = ((reach - squares.sqrt()) / output.stride + 0.5).clamp(0, 1)
     return torch.stack([x, y], -1), (chance * inside).sum((2, 3)) * output.visible.sigmoid()
 
 
-def _grid(heatmaps: Tensor) -> tuple[Tensor, Tensor, float]:
+def _grid(output: Heatmaps) -> tuple[Tensor, Tensor, float]:
     """Return the cells' centres in x and in y, and the square root of the crop's area."""
-    rows, columns = heatmaps.shape[2:]
+    (rows, columns), device = output.logits.shape[2:], output.logits.device
     across, down = (
-        (torch.arange(count, device=heatmaps.device) + 0.5) * STRIDE for count in (columns, rows)
+        (torch.arange(count, device=device) + 0.5) * output.stride for count in (columns, rows)
     )
-    return across, down, STRIDE * (rows * columns) ** 0.5
+    return across, down, output.stride * (rows * columns) ** 0.5
 
 
 def _log_bell(cells: Tensor, centres: Tensor, spread: float) -> Tensor:

@@ -1,9 +1,11 @@
-"""Training a detector, and what a user can choose about it."""
+"""Training a detector."""
 
 import math
+import re
+import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,20 +13,29 @@ import numpy as np
 import torch
 
 from poseprior import io, schemes
+from poseprior.arrays import IntArray
+from poseprior.detect import adaptation
 from poseprior.detect.backbones import backbone_named, load_pretrained
-from poseprior.detect.crops import crop_size
-from poseprior.detect.examples import Example, augmented, counterparts, read_examples
+from poseprior.detect.crops import Framing, crop_size
+from poseprior.detect.examples import Example, augmented, mirroring, read_examples
+from poseprior.detect.footage import Footage
 from poseprior.detect.model import Detector, placed, save_detector
 from poseprior.detect.network import HeatmapNetwork, heatmap_loss
+from poseprior.detect.recipe import Recipe
 from poseprior.errors import PosepriorError, concerning
 from poseprior.evaluate import evaluate
 from poseprior.io.output import claimed
 from poseprior.neural.runtime import choose_device, has_bf16, mixed_precision, seeded
-from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
+from poseprior.neural.training import (
+    Checkpoint,
+    Schedule,
+    check_finished,
+    checkpoint_of,
+    digest,
+    optimise,
+)
 from poseprior.poses import Poses, body_size
 from poseprior.wording import option
-
-_SMALLEST_SIZE = 64
 
 Log = Callable[[str], None]
 
@@ -34,129 +45,143 @@ _WEIGHT_DECAY = 0.05
 _ROUNDS, _LONGEST_ROUND = 10, 1000  # a round of steps ends with a score and a checkpoint
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to train a detector.
-
-    Attributes:
-        backbone: "resnet", "resnet50", "hrnet" or "hourglass".
-        pretrained: Whether to start from timm's ImageNet weights, where it has them.
-        weights: A copy of those weights, as a safetensors file, in place of a download.
-        steps: How many batches to train on, however many labels there are.
-        batch_size: Crops in a batch.
-        learning_rate: AdamW's rate at its peak; None takes the backbone's own.
-        size: Crops have about ``size`` x ``size`` pixels, in the shape of the labelled animals.
-        rotation: The usual turn of a crop, in degrees.
-        mirror: Whether to mirror crops; None does so if every name's side is understood.
-        scheme: A built-in scheme's name or a TOML file; None goes by the keypoints' names.
-        hold_out: The share of images that is scored and never trained on.
-        seed: For the first weights, the split and the augmentation.
-    """
-
-    backbone: str = "resnet"
-    pretrained: bool = True
-    weights: Path | None = None
-    steps: int = 2400
-    batch_size: int = 32
-    learning_rate: float | None = None
-    size: int = 160
-    rotation: float = 10.0
-    mirror: bool | None = None
-    scheme: str | None = None
-    hold_out: float = 0.05
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        rate = self.learning_rate
-        for name, allowed, expected in (
-            ("steps", self.steps >= 1, "at least 1"),
-            ("batch_size", self.batch_size >= 2, "at least 2"),
-            ("learning_rate", rate is None or 0 < rate < 1, "between 0 and 1"),
-            ("size", self.size >= _SMALLEST_SIZE, f"at least {_SMALLEST_SIZE}"),
-            ("rotation", 0 <= self.rotation <= 180, "from 0 to 180"),
-            ("hold_out", 0 <= self.hold_out <= 0.5, "from 0 to 0.5"),
-            ("seed", self.seed >= 0, "at least 0"),
-        ):
-            if not allowed:
-                found = getattr(self, name)
-                raise PosepriorError(f"{option(name)} must be {expected}, found {found}")
-        if self.weights and not self.pretrained:
-            raise PosepriorError(
-                "expected a file of pretrained weights or no pretraining, found both"
-            )
-
-
 def train_detector(
-    labels: str | Path,
+    labels: str | Path | None,
     images: str | Path,
     target: str | Path,
     recipe: Recipe | None = None,
     *,
+    boxes: str | Path | None = None,
     device: str | None = None,
     resume: bool = False,
     force: bool = False,
     log: Log = lambda line: None,
 ) -> Detector:
-    """Fit a heatmap detector to labelled images, write it to ``target`` and return it.
+    """Fit a detector to pictures, labelled or not, write it to ``target`` and return it.
 
     Args:
-        labels: A COCO or DeepLabCut file of labels.
-        images: A folder with the images in it or under it.
+        labels: A COCO or DeepLabCut file of labels, or None to learn from the pictures alone.
+        images: A folder with the images in it or under it, or a video.
         target: The model file. A checkpoint lies beside it until the training ends.
         recipe: How to train.
+        boxes: Where the unlabelled animals are, as for ``detect``.
         device: Where to train: by default a CUDA GPU if there is one.
         resume: Whether to carry on from the checkpoint.
         force: Whether to replace a checkpoint, or a file that poseprior did not write.
         log: Is told, a line at a time, what was skipped and how the training goes.
     """
-    recipe, target = recipe or Recipe(), Path(target)
-    where = choose_device(device)
-    backbone = backbone_named(recipe.backbone)
-    with claimed(target, [Path(labels), recipe.weights], force=force):
-        poses = _read_labels(Path(labels))
-        names, mirror = _keypoints(poses, recipe, log)
-        with seeded(recipe.seed):
-            network = HeatmapNetwork(backbone, len(names))
-        if recipe.pretrained:
-            load_pretrained(network.backbone, backbone, recipe.weights)
-        examples, framing, skipped = read_examples(poses, Path(images), recipe.size)
-        for cause in skipped:
-            log(f"Skipped {cause}")
-        options = asdict(replace(recipe, weights=None, backbone=recipe.backbone.lower()))
-        detector = Detector(
-            network=placed(network, where),
-            backbone=options["backbone"],
-            names=names,
-            scheme=recipe.scheme if recipe.scheme in schemes.built_in_schemes() else None,
-            mirror=mirror,
-            framing=framing,
-            history={},
+    recipe = (recipe or Recipe()).completed(labelled=labels is not None)
+    images, target, where = Path(images), Path(target), choose_device(device)
+    label_file, box_file = (None if path is None else Path(path) for path in (labels, boxes))
+    if box_file and not recipe.adapt:
+        raise PosepriorError(
+            f"{box_file}: boxes are for unlabelled pictures: set {option('adapt')}"
         )
-        del options["weights"], options["scheme"]
-        optimiser = torch.optim.AdamW(
-            [weights for weights in network.parameters() if weights.requires_grad],
-            lr=recipe.learning_rate or backbone.learning_rate,
-            betas=(0.9, 0.99),
-            weight_decay=_WEIGHT_DECAY,
-            fused=True,
-        )
-        data = digest(np.append(each.box, each.xy) for each in examples)
-        identity = options | {"mirror": mirror, "labels": data}
-        checkpoint = Checkpoint(target, identity, network, optimiser)
-        start = checkpoint.start(resume=resume, force=force)
-        pck = _train(detector, poses, examples, recipe, checkpoint, start, log)
-        detector = replace(detector, history=options | {"held_out_pck": pck})
+    inputs = [label_file, box_file, recipe.weights, images if images.is_file() else None]
+    with claimed(target, inputs, force=force):
+        check_finished(target, allowed=resume or force)
+        poses = None if label_file is None else _read_labels(label_file, images)
+        if poses is None or recipe.adapt:
+            footage = Footage(images, box_file)
+            detector = _adapted(poses, footage, target, recipe, device, resume, log)
+        else:
+            detector = _from_labels(poses, images, target, recipe, where, resume, log)
         save_detector(detector, target)
-        checkpoint.discard()
+        checkpoint_of(target).unlink(missing_ok=True)
+        if recipe.adapt:
+            shutil.rmtree(adaptation.tokens_of(target))
     return detector
 
 
-def _read_labels(path: Path) -> Poses:
+def _adapted(
+    labels: Poses | None,
+    footage: Footage,
+    target: Path,
+    recipe: Recipe,
+    device: str | None,
+    resume: bool,
+    log: Log,
+) -> Detector:
+    skeleton = (
+        adaptation.skeleton_of(recipe.scheme) if labels is None else _skeleton(labels, recipe)
+    )
+    plain = adaptation.for_keypoints(adaptation.shipped_detector(device, recipe.weights), skeleton)
+    training, held_out = list[Example](), list[Example]()
+    if labels is not None:
+        labels = adaptation.few_enough(labels, recipe)
+        examples, _ = _examples(
+            labels, footage.source, round(math.prod(plain.framing.size) ** 0.5), log
+        )
+        training, held_out = _split([each for each in examples if not each.distant], recipe)
+    sample = adaptation.sample_of(footage, plain, recipe)
+    for cause in footage.skipped:
+        log(f"Skipped {cause}")
+    if not sample.examples:
+        nowhere = (
+            f"{footage.source}: no animal was found: if they are small, give {option('boxes')}"
+        )
+        raise footage.unmatched() if footage.boxes else PosepriorError(nowhere)
+    detector = adaptation.adapted(
+        plain, skeleton, sample, training, recipe, target, resume=resume, log=log
+    )
+    pck = None if labels is None else _pck(detector, labels, held_out)
+    for line in adaptation.left_blank(detector) + (
+        [] if pck is None else [f"Held-out PCK {pck:.1f}"]
+    ):
+        log(line)
+    return replace(detector, history=recipe.record() | {"held_out_pck": pck})
+
+
+def _from_labels(
+    labels: Poses,
+    images: Path,
+    target: Path,
+    recipe: Recipe,
+    device: torch.device,
+    resume: bool,
+    log: Log,
+) -> Detector:
+    assert recipe.backbone
+    backbone, skeleton = backbone_named(recipe.backbone), _skeleton(labels, recipe)
+    mirror = mirroring(skeleton, recipe.mirror, log)
+    with seeded(recipe.seed):
+        network = HeatmapNetwork(backbone, len(skeleton.names))
+    if recipe.pretrained:
+        load_pretrained(network.backbone, backbone, recipe.weights)
+    examples, framing = _examples(labels, images, recipe.size, log)
+    detector = Detector(
+        network=placed(network, device),
+        backbone=recipe.backbone,
+        names=skeleton.names,
+        scheme=recipe.scheme if recipe.scheme in schemes.built_in_schemes() else None,
+        mirror=mirror,
+        framing=framing,
+        history={},
+    )
+    optimiser = torch.optim.AdamW(
+        [weights for weights in network.parameters() if weights.requires_grad],
+        lr=recipe.learning_rate or backbone.learning_rate,
+        betas=(0.9, 0.99),
+        weight_decay=_WEIGHT_DECAY,
+        fused=True,
+    )
+    data = digest(np.append(each.box, each.xy) for each in examples)
+    identity = recipe.record() | {"mirror": mirror, "labels": data}
+    checkpoint = Checkpoint(target, identity, network, optimiser)
+    start = checkpoint.restore() if resume else 0
+    pck = _train(detector, labels, examples, recipe, checkpoint, start, log)
+    return replace(detector, history=recipe.record() | {"held_out_pck": pck})
+
+
+def _read_labels(path: Path, images: Path) -> Poses:
+    """Return the labelled poses. Those of a video have their frame numbers as ``images``."""
     poses = io.load(path)
-    if poses.images is None:
+    if images.is_file():
+        poses = replace(poses, images=_frame_numbers(poses, images))
+    elif poses.images is None:
         raise PosepriorError(
             f"{path}: expected labels that name their images, such as COCO annotations or "
-            "DeepLabCut's CollectedData, found frame numbers"
+            "DeepLabCut's CollectedData, found frame numbers: give their video"
         )
     if poses.scores is not None and not poses.labels:
         raise PosepriorError(f"{path}: expected labels, found predictions with scores")
@@ -165,20 +190,32 @@ def _read_labels(path: Path) -> Poses:
     return poses.take(np.flatnonzero(poses.present.any(axis=1)))
 
 
-def _keypoints(
-    labels: Poses, recipe: Recipe, log: Log
-) -> tuple[tuple[str, ...], tuple[int, ...] | None]:
-    """Return the keypoints' names, and their counterparts if crops are to be mirrored."""
+def _frame_numbers(labels: Poses, video: Path) -> IntArray:
+    if labels.images is None:
+        return np.arange(len(labels)) if labels.frames is None else labels.frames
+    # DeepLabCut names a labelled frame for its video and its number.
+    pattern = re.compile(rf"(?:.*[/\\])?{re.escape(video.stem)}[/\\]img(\d+)\.\w+")
+    numbers = []
+    for name in map(str, labels.images):
+        if not (match := pattern.fullmatch(name)):
+            raise PosepriorError(
+                f"{labels.source}: expected labels of the frames of {video}, by number or as "
+                f"{video.stem}/img012.png, found {name}: give the folder of the labelled images"
+            )
+        numbers.append(int(match[1]))
+    return np.array(numbers)
+
+
+def _skeleton(labels: Poses, recipe: Recipe) -> schemes.Skeleton:
     with concerning(labels.source):
-        skeleton = schemes.resolve(labels.names, labels.xy.shape[1], recipe.scheme, labels.scheme)
-    mirror, doubtful = counterparts(skeleton)
-    if doubtful and recipe.mirror is None:
-        log(
-            f"Crops are not mirrored, since {', '.join(doubtful)} may lie on one side only. "
-            f"If they look the same in a mirror, set {option('mirror')}."
-        )
-    wanted = not doubtful if recipe.mirror is None else recipe.mirror
-    return skeleton.names, mirror if wanted else None
+        return schemes.resolve(labels.names, labels.xy.shape[1], recipe.scheme, labels.scheme)
+
+
+def _examples(labels: Poses, images: Path, side: int, log: Log) -> tuple[list[Example], Framing]:
+    examples, framing, skipped = read_examples(labels, images, side)
+    for cause in skipped:
+        log(f"Skipped {cause}")
+    return examples, framing
 
 
 def _train(
@@ -192,6 +229,8 @@ def _train(
 ) -> float | None:
     """Take the steps from ``start`` on, and return the last held-out PCK if there is one."""
     training, held_out = _split(examples, recipe)
+    # Finding an animal roughly is the easier task, so it gets a third of the crops at most.
+    training += [each for each in training if not each.distant]
     width, height = detector.framing.size
     log(
         f"Training {detector.backbone} on {len({each.row for each in training}):,} animals, with "
@@ -205,10 +244,10 @@ def _train(
         pck = _pck(detector, labels, held_out)
         score = "" if pck is None else f", held-out PCK {pck:.1f}"
         seconds = time.monotonic() - began
-        log(f"Step {step:,} of {recipe.steps:,}: loss {loss:.3f}{score}, {seconds:,.0f} s")
+        log(f"Step {step:,} of {recipe.budget.steps:,}: loss {loss:.3f}{score}, {seconds:,.0f} s")
 
-    length = min(math.ceil(recipe.steps / _ROUNDS), _LONGEST_ROUND)
-    schedule = Schedule(recipe.steps, _WARM_UP * recipe.steps, 1 - _WARM_UP, length)
+    length = min(math.ceil(recipe.budget.steps / _ROUNDS), _LONGEST_ROUND)
+    schedule = Schedule(recipe.budget.steps, _WARM_UP * recipe.budget.steps, 1 - _WARM_UP, length)
     backpropagate = partial(_backpropagate, detector, training, recipe)
     optimise(checkpoint, schedule, start, backpropagate, report)
     return pck
@@ -218,11 +257,9 @@ def _split(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], 
     """Hold out whole images, so that no held-out animal is in a training crop."""
     images = np.unique([each.image for each in examples])
     shuffled = np.random.default_rng(recipe.seed).permutation(images)
-    aside = set(shuffled[: round(recipe.hold_out * len(images))].tolist())
+    aside = set(shuffled[: round(recipe.budget.hold_out * len(images))].tolist())
     training = [each for each in examples if each.image not in aside]
-    close = [each for each in training if not each.distant]
-    # Finding an animal roughly is the easier task, so it gets a third of the crops at most.
-    return training + close, [each for each in examples if each.image in aside and not each.distant]
+    return training, [each for each in examples if each.image in aside and not each.distant]
 
 
 def _backpropagate(
@@ -230,7 +267,7 @@ def _backpropagate(
 ) -> torch.Tensor:
     """Return the loss of one batch, which depends on the step and the seed alone."""
     size = width, height = detector.framing.size
-    if step / recipe.steps < _SMALL_UNTIL:
+    if step / recipe.budget.steps < _SMALL_UNTIL:
         size = crop_size(_SMALL * math.sqrt(width * height), width / height)
     batch = [examples[each] for each in _batch(len(examples), recipe, step)]
     rng = np.random.default_rng([recipe.seed, 1, step])
@@ -245,7 +282,9 @@ def _backpropagate(
 
 def _batch(count: int, recipe: Recipe, step: int) -> list[int]:
     """Return a step's part of an endless row of shuffles of ``count`` examples."""
-    epochs, places = np.divmod(step * recipe.batch_size + np.arange(recipe.batch_size), count)
+    epochs, places = np.divmod(
+        step * recipe.budget.batch_size + np.arange(recipe.budget.batch_size), count
+    )
     shuffles = {
         epoch: np.random.default_rng([recipe.seed, 0, epoch]).permutation(count)
         for epoch in set(epochs.tolist())
@@ -257,5 +296,6 @@ def _pck(detector: Detector, labels: Poses, examples: Sequence[Example]) -> floa
     truth = labels.take(np.array([each.row for each in examples], int))
     if not examples or (truth.boxes is None and not body_size(truth.xy).any()):
         return None
-    xy, _ = detector.locate([each.patch for each in examples], [each.box for each in examples])
+    found = detector.locate([each.patch for each in examples], [each.box for each in examples])
+    xy, _ = detector.keypoints(*found)
     return evaluate(Poses(xy), Poses(truth.xy, boxes=truth.boxes)).pck

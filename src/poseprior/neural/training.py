@@ -29,6 +29,20 @@ def digest(arrays: Iterable[FloatArray]) -> str:
     return sha.hexdigest()[:12]
 
 
+def checkpoint_of(target: Path) -> Path:
+    """Return where the training of the model ``target`` keeps its state."""
+    return target.with_name(f"{target.name}.checkpoint")
+
+
+def check_finished(target: Path, *, allowed: bool) -> None:
+    """Refuse to go on if the training of ``target`` is unfinished, unless that is ``allowed``."""
+    if checkpoint_of(target).exists() and not allowed:
+        raise PosepriorError(
+            f"{checkpoint_of(target)}: holds an unfinished training: "
+            f"{option('resume')} carries it on, and {option('force')} starts afresh"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     """The state of one training, kept beside the model that it will write.
@@ -48,7 +62,7 @@ class Checkpoint:
 
     @property
     def path(self) -> Path:
-        return self.target.with_name(f"{self.target.name}.checkpoint")
+        return checkpoint_of(self.target)
 
     def save(self, step: int) -> None:
         """Record the state after ``step`` steps."""
@@ -59,11 +73,7 @@ class Checkpoint:
 
     def start(self, *, resume: bool, force: bool) -> int:
         """Return the step to start from. Unfinished work is given up only by ``force``."""
-        if self.path.exists() and not (resume or force):
-            raise PosepriorError(
-                f"{self.path}: holds an unfinished training: "
-                f"{option('resume')} carries it on, and {option('force')} starts afresh"
-            )
+        check_finished(self.target, allowed=resume or force)
         return self.restore() if resume else 0
 
     def restore(self) -> int:

@@ -1,0 +1,156 @@
+"""A folder of images, one image or a video, read as pictures in which to look for animals."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from poseprior import io, media, progress
+from poseprior.detect.sources import (
+    ImageId,
+    ListedImage,
+    Region,
+    Regions,
+    labelled_files,
+    numbered_files,
+    read_regions,
+)
+from poseprior.errors import PosepriorError
+from poseprior.filenames import is_image
+from poseprior.io.images import ImageFolder
+
+_RUN, _LONGEST_GAP = 20, 300  # frames: a sample of a video is runs, each this far from the last
+
+
+class Sighting(NamedTuple):
+    """A picture, its image id or frame number, and where to look in it; None means everywhere."""
+
+    key: ImageId
+    picture: Image.Image
+    region: Region | None
+
+
+def is_video(source: Path) -> bool:
+    """Say whether ``source`` is to be read as a video, rather than as a folder or an image."""
+    if not source.exists():
+        raise PosepriorError(f"{source}: no such file or folder")
+    return not (source.is_dir() or is_image(source.name))
+
+
+class Footage:
+    """The pictures of ``source``, with the files that say which to read and where the animals are.
+
+    Attributes:
+        video: The video, or None for images.
+        regions: The animals of each picture, if there is a file of boxes.
+        notes: What to tell the user of how the images were chosen.
+        count: How many pictures the last pass read.
+        skipped: Why it could not read each image, or the end of a video.
+    """
+
+    def __init__(self, source: Path, boxes: Path | None = None, labels: Path | None = None) -> None:
+        regions = None if boxes is None else read_regions(boxes)
+        self.source, self.boxes = source, boxes
+        self.regions = regions and {str(key): each for key, each in regions.items()}
+        self.video = media.open_video(source) if is_video(source) else None
+        if self.video and labels:
+            raise PosepriorError(f"{source}: a video's frames have numbers: leave out the labels")
+        images, self.notes = ({}, []) if self.video else _sources(source, regions, boxes, labels)
+        self._images = {key: each for key, each in images.items() if self._regions(key)}
+        self._first_boxed = next(iter(regions or {}), None)
+        self.count, self.skipped = 0, list[str]()
+
+    def sightings(self, title: str) -> Iterator[Sighting]:
+        """Yield one for each box, or for each picture if there are no boxes, in order."""
+        if self.video:
+            return self._from_video(self.video, title, lambda frame: True, None)
+        return self._from_images(list(self._images), title)
+
+    def sample(self, title: str, count: int, seed: int) -> Iterator[Sighting]:
+        """Yield those of about ``count`` pictures, spread over the folder or the video's start."""
+        if self.video is None:
+            keys = list(self._images)
+            chosen = np.sort(np.random.default_rng(seed).permutation(len(keys))[:count])
+            return self._from_images([keys[each] for each in chosen], title)
+        runs = max(count // _RUN, 1)
+        gap = min(
+            max(-(-(self.video.length or self.video.count_frames()) // runs), _RUN), _LONGEST_GAP
+        )
+        return self._from_video(self.video, title, lambda frame: frame % gap < _RUN, runs * gap)
+
+    def unmatched(self) -> PosepriorError:
+        """Return the error for boxes of which none lies in these pictures."""
+        return PosepriorError(
+            f"{self.boxes}: expected boxes for the image ids or frame numbers of {self.source}, "
+            f"found ids such as {self._first_boxed!r}"
+        )
+
+    def _regions(self, key: ImageId) -> Sequence[Region | None]:
+        return [None] if self.regions is None else self.regions.get(str(key), [])
+
+    def _from_images(self, keys: Sequence[ImageId], title: str) -> Iterator[Sighting]:
+        self.count, self.skipped = 0, []
+        with progress.task(title, len(keys)) as advance:
+            for key in keys:
+                try:
+                    picture = Image.fromarray(media.read_image(self._images[key].path()))
+                except PosepriorError as error:
+                    self.skipped.append(str(error))
+                else:
+                    self.count += 1
+                    yield from (Sighting(key, picture, each) for each in self._regions(key))
+                advance(1)
+        if self.skipped and not self.count:
+            raise PosepriorError(f"no image could be read, such as {self.skipped[0]}")
+
+    def _from_video(
+        self, video: media.Video, title: str, wanted: Callable[[int], bool], most: int | None
+    ) -> Iterator[Sighting]:
+        self.count, self.skipped = 0, []
+        total = min(filter(None, (video.length, most)), default=None)
+        with progress.task(title, total) as advance, closing(video.frames()) as frames:
+            try:
+                for frame in islice(frames, most):
+                    if wanted(self.count) and (regions := self._regions(self.count)):
+                        picture = Image.fromarray(frame)
+                        yield from (Sighting(self.count, picture, each) for each in regions)
+                    self.count += 1
+                    advance(1)
+            except PosepriorError as error:
+                self.skipped.append(f"frame {self.count:,} and those after it in {error}")
+
+
+def _sources(
+    source: Path, regions: Regions | None, boxes: Path | None, labels: Path | None
+) -> tuple[Mapping[ImageId, ListedImage], list[str]]:
+    """Return the images to read by id, and what to tell the user of how they were chosen."""
+    folder = ImageFolder(source) if source.is_dir() else None
+    files = folder.files if folder else [source]
+    ids: Sequence[ImageId] = []
+    if labels:
+        ids = list(io.image_names(labels)) or _image_ids(labels)
+    elif boxes and regions and (io.image_names(boxes) or isinstance(next(iter(regions)), str)):
+        ids = list(regions)
+    if not ids:
+        numbered, by_name = numbered_files(files)
+        order = "Image ids count from 0 in the sorted order of the file names."
+        return numbered, [] if by_name else [order]
+    sources = labelled_files(labels or boxes, folder or ImageFolder(source.parent), ids)
+    if not folder:
+        sources = {key: each for key, each in sources.items() if each.file == source}
+        if not sources:
+            raise PosepriorError(f"{labels or boxes}: expected it to list {source.name}")
+    others = len(set(files) - {each.file for each in sources.values()})
+    note = f"Images that {(labels or boxes or source).name} does not list, left out: {others:,}."
+    return sources, [note] if others else []
+
+
+def _image_ids(labels: Path) -> list[ImageId]:
+    images = io.load(labels).images
+    if images is None:
+        raise PosepriorError(f"{labels}: expected labels that name images, found frame numbers")
+    return list(dict.fromkeys(images.tolist()))
