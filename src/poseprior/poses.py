@@ -39,6 +39,12 @@ class Poses(RowWise):
         frames: (rows,) frame numbers, or None for stills.
         tracks: (rows,) which animal each row follows, -1 for no identity. None means one animal.
         track_names: The name of each track number.
+        pools: (rows,) poses with different numbers cannot be of one animal: they are from another
+            video, or have no columns for the same keypoints. None means that all can.
+        slots: Whether each track has a fixed place in every frame, rather than an id on its poses.
+        origins: (rows,) where poses were moved between slots, how many rows further on each was.
+        id_rows: (rows,) where tracks were corrected, a row of ``source`` that has each one's id.
+        linked: (rows,) the tracks to learn from, once they are known to differ from ``tracks``.
         images: (rows,) the id or file name of each row's image, for stills.
         boxes: (rows, 4) left, top, width and height, NaN where unknown.
         locked: (rows,) poses that must not change, such as people's labels among predictions.
@@ -59,6 +65,11 @@ class Poses(RowWise):
     labels: bool = False
     scheme: str | None = None
     source: Path | None = None
+    pools: IntArray | None = None
+    slots: bool = False
+    origins: IntArray | None = None
+    id_rows: IntArray | None = None
+    linked: IntArray | None = None
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -87,6 +98,7 @@ class Reason(IntEnum):
     OUTLIER = 2
     SWAP = 3
     FILLED = 4
+    IDENTITY = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +157,15 @@ class SelfCheck:
     verdict: str
 
 
+@dataclass(frozen=True)
+class Crossing:
+    """Frames, from ``first`` to ``last``, in which the named ``tracks`` may have been exchanged."""
+
+    first: int
+    last: int
+    tracks: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Refinement(RowWise):
     """Refined poses, with an account of every change.
@@ -161,6 +182,9 @@ class Refinement(RowWise):
         checks: The self-check of each body.
         notes: Sentences for the user's summary.
         settings: The method and its parameters, as JSON values.
+        switched: (rows,) poses that were given another track; None if there are none. Where
+            tracks are slots, these came from another row, and their rows count as ``repaired``.
+        crossings: Where animals may have been exchanged, and were left as they came.
     """
 
     original: Poses
@@ -175,6 +199,8 @@ class Refinement(RowWise):
     checks: tuple[SelfCheck, ...] = ()
     notes: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    switched: BoolArray | None = None
+    crossings: tuple[Crossing, ...] = ()
 
     @property
     def xy(self) -> FloatArray:

@@ -62,7 +62,8 @@ def test_pieces_leave_no_seam(monkeypatch):
 
 def test_a_crowd_is_refined_a_few_animals_at_a_time_with_the_same_result(monkeypatch):
     crowd = joined([filmed(seed=seed)[1] for seed in range(5)])
-    crowd = replace(crowd, tracks=np.arange(300) // 60).take(np.argsort(crowd.frames))
+    tracks = np.arange(300) // 60  # Each is a film of its own, so none can be confused.
+    crowd = replace(crowd, tracks=tracks, pools=tracks).take(np.argsort(crowd.frames))
     prior = pipeline.learn([crowd], Settings())
     model = pipeline.adapt(sampling.scan([crowd], Settings()), prior, Settings())
     whole, sizes, apply = pipeline.apply(crowd, model), [], pipeline.apply

@@ -140,21 +140,9 @@ def test_pictures_are_stills_whatever_their_column_is_called(read, others):
     assert (poses.frames, poses.images.tolist()) == (None, names)
 
 
-def test_slots_that_animals_keep_changing_are_no_tracks(read):
+def test_ranked_slots_are_read_as_tracks(read):
     poses = read(dlc_frame(two_walkers(shuffled=True)))
-    assert (set(poses.tracks.tolist()), poses.track_names) == ({-1}, ())
-
-
-def test_tracks_with_the_names_of_slots_stay_tracks(read):
-    values = two_walkers()
-    values[60:] = values[60:, ::-1].copy()  # A tracker does confuse its animals now and then.
-    assert read(dlc_frame(values)).tracks.tolist() == [0, 1] * len(values)
-
-
-def test_one_animal_in_the_first_slot_is_a_track(read):
-    values = two_walkers(shuffled=True)
-    values[:, 1] = -1
-    assert read(dlc_frame(values)).tracks.tolist() == [0, 1] * len(values)
+    assert (poses.tracks.tolist(), poses.slots) == ([0, 1] * 120, True)
 
 
 def test_rows_with_no_score_among_predictions_are_labels(tmp_path):

@@ -145,13 +145,14 @@ def filmed(sio, values, tracks=(None, None)):
 
 
 @pytest.mark.parametrize("name", ["a.slp", "a.analysis.h5"])
-def test_only_real_tracks_and_a_lone_animal_are_followed(sio, tmp_path, name):
+def test_tracks_slots_and_a_lone_animal_have_identities(sio, tmp_path, name):
     def tracks(labels):
         sio.save_file(labels, str(tmp_path / name))
         return io.load(tmp_path / name).tracks.tolist()
 
     real = sio.Track("track_0"), sio.Track("track_1")
-    assert tracks(filmed(sio, two_walkers(shuffled=True))) == [-1] * 240
+    untracked = [-1, -1] if name == "a.slp" else [0, 1]  # The other has slots.
+    assert tracks(filmed(sio, two_walkers(shuffled=True))) == untracked * 120
     assert tracks(filmed(sio, two_walkers(), real)) == [0, 1] * 120
     assert tracks(filmed(sio, two_walkers()[:, :1])) == [0] * 120
 

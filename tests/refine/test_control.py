@@ -18,6 +18,7 @@ from poseprior.schemes import resolve
 from poseprior.scores import full_score, sure_score
 
 SEEN = filmed(300)[1]
+OF_ONE_ANIMAL = {kind: reason for kind, reason in REPAIRS.items() if kind != "identities"}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def default():
     return poseprior.refine(SEEN)
 
 
-@pytest.mark.parametrize("kind", REPAIRS)
+@pytest.mark.parametrize("kind", OF_ONE_ANIMAL)
 def test_only_the_chosen_kind_is_repaired(default, kind):
     result = poseprior.refine(SEEN, repair=[kind])
     other = result.reasons != REPAIRS[kind]
@@ -40,7 +41,7 @@ def test_none_only_flags(tmp_path, command):
     done = command("refine", clip, "--repair", "none")
     assert (tmp_path / "refined/a.csv").read_bytes() == clip.read_bytes()
     flags = poseprior.load_refinement(tmp_path / "refined/a.csv").reasons
-    assert set(np.unique(flags)) >= set(REPAIRS.values())
+    assert set(np.unique(flags)) >= set(OF_ONE_ANIMAL.values())
     assert f"Flagged {(flags > Reason.NOISE).sum():,} points" in done.stdout
 
 
@@ -64,7 +65,7 @@ def test_kept_scores_stay_in_the_file_too(tmp_path, command):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"repair": "identities"}, "noise, outliers, swaps, gaps.*'identities'"),
+        ({"repair": "limps"}, "noise, outliers, swaps, gaps, identities.*'limps'"),
         ({"repair": "none,gaps"}, "none by itself"),
         ({"repair": ""}, "found ''"),
         ({"keep": ["nose", "snout"]}, "from nose, neck.*'snout'"),

@@ -68,7 +68,11 @@ class Columns:
 
     def poses(self, cells: FloatArray) -> Poses:
         """Return the poses in ``cells``, animal by animal within each table row."""
-        return replace(points(self.gather(cells), scored=self.depth == 3), names=self.names)
+        poses = points(self.gather(cells), scored=self.depth == 3)
+        # A pose can only move to an individual that has columns for the same keypoints.
+        has = np.isfinite(self.gather(np.zeros((1, len(self.used))))[..., 0])
+        pools = np.tile((has[:, None] == has).all(axis=-1).argmax(axis=1), len(cells))
+        return replace(poses, names=self.names, pools=pools, slots=bool(self.animals))
 
     def patched(self, cells: FloatArray, refined: RefinedRows) -> FloatArray:
         """Return ``cells`` updated with the next rows of ``refined``."""
@@ -88,7 +92,7 @@ class Table(Document):
 
     def __init__(self, columns: Columns, titles: Mapping[int, str]) -> None:
         self.columns, self._row_index = columns, RowIndex(columns.animals, titles)
-        self.streams = self._row_index.streams
+        self.streams, self.id_column = self._row_index.streams, self._row_index.id_column
 
     @abstractmethod
     def blocks(self) -> Iterator[tuple[FloatArray, Column]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from poseprior.arrays import BoolArray, FloatArray
+from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses
 from poseprior.rowwise import joined
@@ -122,16 +122,32 @@ class RefinedRows:
     """Hands out the rows of consecutive pieces in blocks of whatever size a writer reads."""
 
     def __init__(self, pieces: Iterable[Poses], name: str) -> None:
-        self._pieces = (Poses(each.xy, each.scores, locked=~each.unlocked) for each in pieces)
+        self._pieces: Iterator[Poses] = (
+            Poses(p.xy, p.scores, locked=~p.unlocked, origins=p.origins, id_rows=p.id_rows)
+            for p in pieces
+        )
         self._rest: Poses | None = None
         self._name = name
+
+    def moves(self) -> tuple[IntArray, IntArray] | None:
+        """Return for every row which row its pose was in, and one that has its track's id.
+
+        None means that no track changed. This reads all the pieces, and comes before ``patched``.
+        """
+        pieces = list(self._pieces)
+        self._pieces = iter(pieces)
+        if not pieces or pieces[0].id_rows is None:
+            return None
+        rows = joined([replace(piece, xy=piece.xy[:, :0], scores=None) for piece in pieces])
+        assert rows.id_rows is not None
+        return np.arange(len(rows)) + (0 if rows.origins is None else rows.origins), rows.id_rows
 
     def patched(self, values: FloatArray, before: Poses, gone: float = np.nan) -> FloatArray:
         """Return ``values``, from which ``before`` was read, updated with the next rows.
 
         Whatever did not change keeps its value, so a missing point keeps its spelling. Locked
         rows never change, and a gap is filled only where a score can mark it. A point that has
-        been removed is spelt ``gone``.
+        been removed is spelt ``gone``. Poses that changed slots take all their values along.
         """
         patched = values.astype(np.float64)
         if not len(before):
@@ -139,6 +155,9 @@ class RefinedRows:
         after = self._take(len(before))
         if after.xy.shape != before.xy.shape:
             raise self._mismatch(f"poses of shape {after.xy.shape[1:]}, not {before.xy.shape[1:]}")
+        if after.origins is not None:
+            origins = np.arange(len(after)) + after.origins
+            patched, before = patched[origins], before.take(origins)
         free = (before.unlocked & after.unlocked)[:, None]
         was, now = before.present, after.present
         # Comparing in the precision of the new values leaves float32 copies unchanged.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.filenames import is_image
 from poseprior.io.document import FormatError, unscored, with_labels
-from poseprior.poses import Poses, body_size
+from poseprior.poses import Poses
 from poseprior.rowwise import joined
 
 INDEX = -1
@@ -34,10 +34,6 @@ _ROLES = {
     "score": "(instance)?score",
 }
 _NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:/ TZ]*")  # or a date and time
-_SLOT = re.compile(r"(animal|track|individual|ind|idv|id)_?\d+")
-_MOST_SLOTS = 32
-_FRAMES_TO_JUDGE = 1000
-_EXCHANGE_RATE = 0.02  # of frames; a tracker confuses two animals less often
 _LONGEST_GAP = 2**31
 _LATEST_START = 10**7  # frames; a later first time is a date, not a place in a video
 
@@ -57,6 +53,7 @@ class RowIndex:
 
     Attributes:
         streams: False where a column names each row's animal or video.
+        id_column: The position of the column that names each row's animal, if that is its track.
     """
 
     def __init__(self, animals: tuple[str, ...], titles: Mapping[int, str]) -> None:
@@ -64,6 +61,7 @@ class RowIndex:
         self._roles = {role_of(title): at for at, title in reversed(list(titles.items()))}
         self._per_row = max(len(animals), 1)
         self.streams = not {"track", "video"} & set(self._roles)
+        self.id_column = None if animals else self._roles.get("track")
 
     def labelled(self, blocks: Iterable[tuple[Poses, Column]]) -> Iterator[Poses]:
         """Label consecutive blocks. The first decides what the columns mean."""
@@ -75,7 +73,7 @@ class RowIndex:
         if not self.streams:
             yield self._long(kind, at, blocks)
             return
-        clock, videos, rows, slots = Clock(), _Videos(), 0, None
+        clock, videos, rows = Clock(), _Videos(), 0
         for poses, column in blocks:
             poses, count = _with_any_labels(poses), len(poses) // self._per_row
             tracks = np.tile(np.arange(self._per_row), count)
@@ -89,11 +87,14 @@ class RowIndex:
             else:
                 frames = clock.frames(column(at)) if kind == "times" else _frames(column(at))
             rows += count
-            tracks += self._each(videos.numbers(frames)) * self._per_row
-            names = videos.track_names(self._animals)
-            poses = replace(poses, frames=self._each(frames), tracks=tracks, track_names=names)
-            slots = are_slots(poses) if slots is None else slots
-            yield untracked(poses) if slots else poses
+            earlier = self._each(videos.numbers(frames)) * self._per_row
+            yield replace(
+                poses,
+                frames=self._each(frames),
+                tracks=tracks + earlier,
+                track_names=videos.track_names(self._animals),
+                pools=earlier + (0 if poses.pools is None else poses.pools),
+            )
 
     def _key(self, column: Column) -> tuple[str | None, int]:
         """Return whether rows are told apart by frames, times or images, and in which column."""
@@ -332,8 +333,11 @@ def with_tracks(poses: Poses, videos: Sequence[str], animals: Sequence[str]) -> 
         tracks[_repeats(groups, poses.frames, free)] = -1
     several = len(set(videos)) > 1
     names = tuple(f"{video} {animal}".strip() if several else animal for video, animal in named)
-    poses = replace(poses, tracks=tracks, track_names=names if any(names) else ())
-    return untracked(poses) if are_slots(poses) else poses
+    kinds = np.zeros(len(poses), np.int64) if poses.pools is None else poses.pools
+    order = number_keys(video for video, _ in numbers)
+    pools = np.array([order[video] for video, _ in numbers], np.int64)[groups]
+    pools = pools * (kinds.max(initial=0) + 1) + kinds
+    return replace(poses, tracks=tracks, track_names=names if any(names) else (), pools=pools)
 
 
 def _repeats(groups: IntArray, frames: IntArray, rank: BoolArray) -> IntArray:
@@ -342,42 +346,12 @@ def _repeats(groups: IntArray, frames: IntArray, rank: BoolArray) -> IntArray:
     return np.asarray(order[1:][(np.diff(groups[order]) == 0) & (np.diff(frames[order]) == 0)])
 
 
-def are_slots(poses: Poses) -> bool | None:
-    """Say whether the tracks are only places in each frame's list of detections.
-
-    SuperAnimal and sleap-io name such slots as trackers name their tracks. But slots are filled
-    from the first one on, and animals keep changing between them. None means that too few
-    frames have two animals to tell.
-    """
-    names = poses.track_names
-    if poses.frames is None or poses.tracks is None or not 1 < len(names) <= _MOST_SLOTS:
-        return False
-    if not all(map(_SLOT.fullmatch, names)):
-        return False
-    crowded = poses.frames[(poses.tracks > 0) & np.isfinite(poses.xy[..., 0]).any(axis=1)]
-    frames = np.unique(crowded)[:_FRAMES_TO_JUDGE]
-    rows = np.flatnonzero(np.isin(poses.frames, frames) & (poses.tracks >= 0))
-    rows = rows[poses.take(rows).present.any(axis=1)]
-    centres = np.full((len(frames), len(names), 2), np.nan)
-    cells = np.searchsorted(frames, poses.frames[rows]), poses.tracks[rows]
-    centres[cells] = np.nanmean(poses.xy[rows], axis=1)
-    filled = np.isfinite(centres[..., 0])
-    if not len(rows):
-        return None
-    if np.mean((filled[:, 1:] > filled[:, :-1]).any(axis=1)) > 0.01:
-        return False
-    distances = np.linalg.norm(centres[:-1, :, None] - centres[1:, None], axis=-1)
-    own, nearest = distances.diagonal(axis1=1, axis2=2), np.fmin.reduce(distances, axis=-1)
-    exchanged = (own > 2 * nearest + 0.1 * np.median(body_size(poses.xy[rows]))).any(axis=1)
-    exchanged = exchanged[np.diff(frames) == 1]
-    if exchanged.sum() > 1 + _EXCHANGE_RATE * len(exchanged):
-        return True
-    return False if len(frames) == _FRAMES_TO_JUDGE else None
-
-
-def untracked(poses: Poses) -> Poses:
-    """Return the poses with no identities."""
-    return replace(poses, tracks=np.full(len(poses), -1), track_names=())
+def kept_apart(poses: Poses) -> Poses:
+    """Return the poses with a pool for each track, for a file in which tracks cannot be changed."""
+    if poses.tracks is None:
+        return poses
+    pools = np.where(poses.tracks < 0, 0 if poses.pools is None else poses.pools, ~poses.tracks)
+    return replace(poses, pools=pools)
 
 
 def number_keys(keys: Iterable[Key]) -> dict[Key, int]:

@@ -102,7 +102,7 @@ def _from_array(data: Any, third: Third) -> _Adapted:
             f'{np.nanmax(sample):.4g}: pass third="z" to keep it as it is, or third="score"'
         )
     if len(shape) > 3:
-        poses = replace(poses, tracks=np.arange(len(poses)) % (len(poses) // shape[0]))
+        poses = replace(poses, tracks=np.arange(len(poses)) % (len(poses) // shape[0]), slots=True)
     return poses, partial(_to_array, values.reshape(shape), array.dtype, poses)
 
 
@@ -124,8 +124,9 @@ def _from_frame(frame: Any) -> _Adapted:
         raise FormatError("expected rows of poses, found none")
     titles = columns.other_titles(labels) | {INDEX: str(frame.index.name or "")}
     block = columns.poses(cells), partial(_frame_column, frame)
-    [poses] = RowIndex(columns.animals, titles).labelled([block])
-    return poses, partial(_to_frame, frame, columns, cells)
+    index = RowIndex(columns.animals, titles)
+    [poses] = index.labelled([block])
+    return poses, partial(_to_frame, frame, columns, cells, index.id_column)
 
 
 def _frame_column(frame: Any, at: int) -> NDArray[Any]:
@@ -140,8 +141,13 @@ def _frame_column(frame: Any, at: int) -> NDArray[Any]:
     return np.where(column.isna(), "", np.array(list(map(str, column))))
 
 
-def _to_frame(frame: Any, columns: Columns, cells: FloatArray, refined: RefinedRows) -> Any:
+def _to_frame(
+    frame: Any, columns: Columns, cells: FloatArray, id_column: int | None, refined: RefinedRows
+) -> Any:
+    moves = refined.moves()
     new, result = columns.patched(cells, refined), frame.copy()
+    if moves and id_column is not None:
+        result.isetitem(id_column, frame.iloc[moves[1], id_column].array)
     for at in np.flatnonzero(differs(cells, new).any(axis=0)).tolist():
         old = frame.iloc[:, columns.used[at]]
         column = type(old)(new[:, at], frame.index).astype(_float_type(old.dtype))
@@ -175,7 +181,7 @@ def _from_movement(data: Any) -> _Adapted:
     stacked = [part.values.reshape(*position.shape[:-1], -1) for part in parts.values()]
     values = np.concatenate(stacked, axis=-1).reshape(-1, position.shape[-2], 2 + scored)
     labels = {key: tuple(map(str, dataset[name].values.tolist())) for key, name in named.items()}
-    poses = replace(points(values, scored=scored), names=labels["keypoint"])
+    poses = replace(points(values, scored=scored), names=labels["keypoint"], slots=True)
     block = poses, lambda _: dataset[named["time"]].values
     [poses] = RowIndex(labels.get("individual", ()), {INDEX: "time"}).labelled([block])
     return poses, partial(_to_movement, data, parts, values, poses)
@@ -218,9 +224,14 @@ def _from_sleap(labels: Any) -> _Adapted:
 
 
 def _to_sleap(labels: Any, values: FloatArray, before: Poses, refined: RefinedRows) -> Any:
+    moves = refined.moves()
     new = refined.patched(values, before)
     result = labels.materialize() if labels.is_lazy else labels.copy()
     instances = [each for frame in result.labeled_frames for each in frame.instances]
+    if moves:
+        tracks = [each.track for each in instances]
+        for each, row in zip(instances, moves[1].tolist(), strict=True):
+            each.track = tracks[row]
     changed = np.asarray(differs(values, new).any(axis=-1))
     for row in np.flatnonzero(changed.any(axis=1)):
         stored, mask = instances[row].points, changed[row]

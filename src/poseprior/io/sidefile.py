@@ -21,14 +21,17 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from poseprior import __version__, io
+from poseprior.arrays import FloatArray
 from poseprior.errors import PosepriorError
 from poseprior.files import written_whole
 from poseprior.io.output import RECORD, Manifest, content_digest, read_record, side_path
-from poseprior.poses import Poses, Reason, Refinement, SelfCheck
+from poseprior.poses import Crossing, Poses, Reason, Refinement, SelfCheck
 from poseprior.rowwise import joined
 from poseprior.wording import option
 
-VERSION = 1
+VERSION = 2
+"""Version 1 knew nothing of identities, and reads as it is."""
+
 PIECE_ROWS = 16_384
 BYTES_IN_MEMORY = 1 << 25
 """Each array waits in memory up to this size, and on disk beyond it."""
@@ -68,6 +71,8 @@ class Writer(ExitStack):
         self._rows += len(piece.poses)
         self._record = {
             "keypoints": piece.original.names,
+            "track_names": piece.original.track_names,
+            "crossings": piece.crossings,
             "settings": dict(piece.settings),
             "checks": [asdict(check) for check in piece.checks],
             "notes": list(dict.fromkeys([*self._record.get("notes", ()), *piece.notes])),
@@ -80,6 +85,7 @@ class Writer(ExitStack):
             "poseprior": __version__,
             "reasons": [reason.name.lower() for reason in Reason],
             **self._record,
+            "crossings": list(map(asdict, self._record["crossings"])),
             **about,
             "receipt": asdict(manifest),
         }
@@ -97,11 +103,13 @@ class Writer(ExitStack):
 def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:
     original = piece.original
     arrays = {
-        "shift": piece.xy - original.xy,
+        "shift": _or_origin(piece.xy) - original.xy,
         **{name: getattr(piece, name) for name in DIAGNOSTICS},
         "scores_before": original.scores,
         "frames": original.frames,
         "tracks": original.tracks,
+        "switched": piece.switched,
+        "origins": piece.poses.origins,
     }
     return {
         name: values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
@@ -110,10 +118,15 @@ def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:
     }
 
 
+def _or_origin(xy: FloatArray) -> FloatArray:
+    """Put missing points at (0, 0), so that a shift leads back to a pose that left its slot."""
+    return np.where(np.isnan(xy), 0, xy)
+
+
 def record(output: Path) -> dict[str, Any] | None:
     """Return the record beside ``output``; None if there is none that this version can read."""
     found = read_record(side_path(output))
-    return found if found and found.get("version") == VERSION else None
+    return found if found and found.get("version") in (1, VERSION) else None
 
 
 def read(output: Path) -> Refinement:
@@ -126,7 +139,8 @@ def pieces(output: Path, rows: int = PIECE_ROWS) -> Iterator[Refinement]:
     side, about = side_path(output), record(output)
     if about is None:
         raise PosepriorError(
-            f"{output}: expected a side file of version {VERSION} at {side}: refine the input again"
+            f"{output}: expected a side file that this release can read at {side}: "
+            "refine the input again"
         )
     if content_digest(output) != about["receipt"]["digest"]:
         raise PosepriorError(f"{output}: has changed since {side.name} was written: refine again")
@@ -162,11 +176,24 @@ def _refinement(poses: Poses, arrays: dict[str, NDArray[Any]], about: dict[str, 
     scores = poses.scores
     if scores is not None and "scores_before" in arrays:
         scores = np.where(arrays["repaired"], arrays["scores_before"], scores)
+    original = replace(poses, xy=_or_origin(poses.xy) - arrays["shift"], scores=scores)
+    if "switched" in arrays:
+        # A file's ids are numbered as they first appear, so the two files' numbers may differ.
+        names = tuple(dict.fromkeys([*poses.track_names, *about["track_names"]]))
+        tracks = arrays["tracks"]
+        if not poses.slots:
+            tracks = np.array([*map(names.index, about["track_names"]), -1])[tracks]
+        original = replace(original, tracks=tracks, track_names=names)
     return Refinement(
-        original=replace(poses, xy=poses.xy - arrays["shift"], scores=scores),
-        poses=poses,
+        original=original,
+        poses=replace(poses, origins=arrays.get("origins")),
         **{name: arrays[name] for name in DIAGNOSTICS},
         checks=tuple(SelfCheck(**check) for check in about["checks"]),
         notes=tuple(about["notes"]),
         settings=about["settings"],
+        switched=arrays.get("switched"),
+        crossings=tuple(
+            Crossing(each["first"], each["last"], tuple(each["tracks"]))
+            for each in about.get("crossings", ())
+        ),
     )

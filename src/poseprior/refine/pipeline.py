@@ -19,6 +19,7 @@ from poseprior.prior import dictionary, membership
 from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, SavedState, inherit
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
+from poseprior.refine.identities.links import Links
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
 from poseprior.refine.rows import clips_of, columns_of, numbered, split, treated_as_video, unrelated
 from poseprior.refine.sampling import Contents, Inventory, sample, scan
@@ -53,6 +54,8 @@ class FileModel:
 
     Attributes:
         used: The settings as they turned out, as JSON values.
+        kept: (keypoints,) which never change, in the input's order.
+        links: Which animal each of the input's rows shows, if there could be any doubt.
     """
 
     settings: Settings
@@ -61,6 +64,8 @@ class FileModel:
     checks: tuple[SelfCheck, ...]
     notes: tuple[str, ...]
     used: dict[str, Any]
+    kept: BoolArray
+    links: Links | None
 
     @property
     def context(self) -> int:
@@ -140,8 +145,17 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
             used |= adapted.parameters
         checks += _told_apart(found)
     notes += _time_unused(poses, kinds, settings)
-    distinct = tuple(dict.fromkeys(notes))
-    return FileModel(settings, contents.inventory, tuple(stages), tuple(checks), distinct, used)
+    notes += contents.links.notes() if contents.links else []
+    return FileModel(
+        settings=settings,
+        inventory=contents.inventory,
+        stages=tuple(stages),
+        checks=tuple(checks),
+        notes=tuple(dict.fromkeys(notes)),
+        used=used,
+        kept=kept[np.argsort(order)],
+        links=contents.links,
+    )
 
 
 @one_blas_thread
@@ -253,8 +267,7 @@ def _time_unused(poses: Poses, video: set[bool], settings: Settings) -> Iterator
         yield f"{_AS_STILLS}consecutive rows are no more alike than any two."
     elif treated_as_video(poses, settings) and len(poses) > 1 and video == {False}:
         yield (
-            f"{_AS_STILLS}using time needs consecutive frame numbers and, with several animals, "
-            "tracks."
+            f"{_AS_STILLS}using time needs consecutive frames in which the animals can be followed."
         )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from poseprior.arrays import BoolArray
 from poseprior.poses import Poses
 from poseprior.prior import membership
+from poseprior.refine.identities.links import Linker, Links, link, may_be_confused
 from poseprior.refine.rows import canonical, numbered, numbered_on, split
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
@@ -97,11 +98,15 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Contents:
-    """What one pass over an input keeps: all its ``poses`` if ``whole``, or else a sample."""
+    """What one pass over an input keeps: all its ``poses`` if ``whole``, or else a sample.
+
+    ``links`` are of all its rows, and None where it has no animals that could be confused.
+    """
 
     inventory: Inventory
     poses: Poses
     whole: bool
+    links: Links | None = None
 
 
 def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
@@ -112,26 +117,51 @@ def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
     rest = iter(pieces)
     start = list(islice(rest, 2))
     if len(start) == 1:
-        return Contents(Inventory.of(start[0], settings), start[0], whole=True)
+        return _whole(start[0], settings)
     stream, limit = numbered_on(chain(start, rest), settings), SAMPLE_ROWS // 2
     first = next(stream)
-    inventory, kept = Inventory.of(first, settings), {0: sample(first, settings, limit)}
+    linker = Linker() if may_be_confused(first, settings) else None
+
+    def part_of(piece: Poses, start: int) -> Poses:
+        if linker is None:
+            return sample(piece, settings, limit)
+        # Who is who is known only at the end, so whole frames are kept, with their row numbers.
+        rows = np.arange(min(limit, len(piece)))
+        return replace(piece.take(rows), linked=start + rows)
+
+    inventory, kept = Inventory.of(first, settings), {0: part_of(first, 0)}
+    if linker:
+        linker.add(first)
     unusual, stride = set(), 1
     for number, piece in enumerate(stream, 1):
         own = Inventory.of(piece, settings)
+        if linker:
+            linker.add(piece)
         if not inventory.covers(own):
             unusual.add(number)
         if number % stride == 0 or number in unusual:
-            kept[number] = sample(piece, settings, limit)
+            kept[number] = part_of(piece, inventory.rows)
         if number >= KEPT_PIECES * stride:
             stride *= 2
             kept = {at: part for at, part in kept.items() if at % stride == 0 or at in unusual}
         inventory += own
-    poses = joined(list(kept.values()))
+    poses, links = joined(list(kept.values())), linker.finish() if linker else None
+    if links is not None:
+        poses = replace(poses, tracks=links.linked[poses.linked], linked=None)
+        own = Inventory.of(poses, settings)
+        inventory = replace(inventory + replace(own, rows=0), by_animal=own.by_animal)
     # A piece without the animal cannot tell the detector's guesses from what it sees.
     shown = inventory.mask & (membership.shown(poses) | ~np.any(poses.present, axis=0))
     inventory = replace(inventory, shown=dict(zip(inventory.shown, shown.tolist(), strict=True)))
-    return Contents(inventory, sample(poses, settings), whole=False)
+    return Contents(inventory, sample(poses, settings), whole=False, links=links)
+
+
+def _whole(poses: Poses, settings: Settings) -> Contents:
+    if not may_be_confused(timed := numbered(poses, settings), settings):
+        return Contents(Inventory.of(poses, settings), poses, whole=True)
+    links = link([timed])
+    inventory = Inventory.of(replace(timed, tracks=links.linked), settings)
+    return Contents(inventory, replace(poses, linked=links.linked), whole=True, links=links)
 
 
 def sample(poses: Poses, settings: Settings, limit: int = SAMPLE_ROWS) -> Poses:
@@ -140,6 +170,8 @@ def sample(poses: Poses, settings: Settings, limit: int = SAMPLE_ROWS) -> Poses:
     A keypoint that those would miss brings in some rows that show it.
     """
     poses = numbered(poses, settings)
+    if poses.linked is not None:
+        poses = replace(poses, tracks=poses.linked, linked=None)
     if len(poses) <= limit:
         return poses
     stills, tracks = split(poses, settings)

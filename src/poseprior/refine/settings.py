@@ -21,6 +21,7 @@ REPAIRS = {
     "outliers": Reason.OUTLIER,
     "swaps": Reason.SWAP,
     "gaps": Reason.FILLED,
+    "identities": Reason.IDENTITY,
 }
 
 
@@ -36,8 +37,8 @@ class Settings:
         alpha: The weight of ``admm``'s penalty; None chooses it from the noise.
         model: The trained network, for ``method="network"``.
         seed: For sampling the rig and long inputs.
-        repair: The kinds to make, of "noise", "outliers", "swaps" and "gaps"; or "none". The
-            others are only flagged.
+        repair: The kinds to make, of "noise", "outliers", "swaps", "gaps" and "identities"; or
+            "none". The others are only flagged.
         keep: Keypoints that never change.
         keep_scores: Whether repaired points keep the detector's scores.
         prior: What ``fit`` returned or saved, to start from in place of the rig.

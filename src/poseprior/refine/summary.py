@@ -26,6 +26,7 @@ _CAUSES = {
     Reason.OUTLIER: "replaced as outliers",
     Reason.NOISE: "corrected for noise",
     Reason.FILLED: "filled in",
+    Reason.IDENTITY: "taken off another animal",
 }
 
 
@@ -41,7 +42,8 @@ class Tally:
         points: Points in the output.
         repairs: (reasons,) repaired points, by ``Reason``.
         rejected: Points that stay where they are, with a low score.
-        flagged: Outliers, swaps and gaps that were found, and left as they came.
+        flagged: Faults and gaps that were found, and left as they came.
+        switched: Poses that were given another track.
         moves: (``BINS``,) points that were not repaired, by how far they moved, in ``STEP``s.
     """
 
@@ -53,6 +55,7 @@ class Tally:
     repairs: IntArray = field(default_factory=lambda: np.zeros(len(Reason), int))
     rejected: int = 0
     flagged: int = 0
+    switched: int = 0
     moves: IntArray = field(default_factory=lambda: np.zeros(BINS, int))
 
     @classmethod
@@ -63,6 +66,13 @@ class Tally:
         seen = present.any(axis=1)
         locked = seen & ~original.unlocked
         moved, reasons, repaired = refinement.moved, refinement.reasons, refinement.repaired
+        switched = refinement.switched
+        switched = np.zeros(len(original), bool) if switched is None else switched
+        # Whole poses that changed tracks are counted as such, and so are the slots that they left.
+        origins = refinement.poses.origins
+        whole = switched if origins is None else switched | (origins != 0)
+        apart = (reasons == Reason.IDENTITY) & whole[:, None]
+        present, repaired, reasons = present & ~apart, repaired & ~apart, reasons * ~apart
         rejected = repaired & (moved == 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             steps = moved / (STEP * body_size(original.xy)[:, None])
@@ -76,6 +86,7 @@ class Tally:
             repairs=np.bincount(reasons[repaired & ~rejected], minlength=len(Reason)),
             rejected=int(rejected.sum()),
             flagged=int(((reasons > Reason.NOISE) & ~repaired & ~(moved > 0)).sum()),
+            switched=int(switched.sum()),
             moves=np.bincount(np.rint(steps).astype(int), minlength=BINS),
         )
 
@@ -91,6 +102,8 @@ class Tally:
     def sentences(self) -> list[str]:
         """Say what changed, for someone who has not read the manual."""
         lines = [self._repairs(), *self.warnings()]
+        if self.switched:
+            lines.append(f"Gave {counted(self.switched, 'pose')} back to the right animal's track.")
         if self.rejected:
             lines.append(
                 f"Gave a low score to {counted(self.rejected, 'wrong point')} "
@@ -98,7 +111,7 @@ class Tally:
             )
         if self.flagged:
             lines.append(
-                f"Flagged {counted(self.flagged, 'point')} as outliers, swaps or gaps, "
+                f"Flagged {counted(self.flagged, 'point')} as faults or gaps, "
                 "without repairing them."
             )
         if self.moves.any():

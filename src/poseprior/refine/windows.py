@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,11 +14,14 @@ from poseprior import progress
 from poseprior.kernels.runtime import cores
 from poseprior.poses import Poses, Refinement
 from poseprior.refine import pipeline
+from poseprior.refine.identities import changes
 from poseprior.refine.rows import numbered_on
 from poseprior.rowwise import joined
 
 Window = tuple[Poses, slice]
 """Consecutive rows, and which of them have their full context on both sides."""
+
+Item = TypeVar("Item")
 
 WINDOW_POINTS = 1 << 17
 """About how many points a window has. More would not stay in the caches; fewer repeat context."""
@@ -27,18 +32,35 @@ MOST_AT_ONCE = 4
 
 def refined(pieces: Iterable[Poses], model: pipeline.FileModel) -> Iterator[Refinement]:
     """Refine the consecutive ``pieces`` of one input, and yield its rows in order."""
-    rest = iter(pieces)
-    first = next(rest)
+    rest = (replace(piece, linked=None) for piece in pieces)
+    first, links, settings = next(rest), model.links, model.settings
+    apply = partial(_by_animals, model=model)
 
-    def refine(window: Window) -> Refinement:
-        result = _by_animals(window[0], model).take(window[1])
-        if first.frames is not None:
-            return result
-        original, poses = (replace(each, frames=None) for each in (result.original, result.poses))
-        return replace(result, original=original, poses=poses)
+    def refine(placed: tuple[int, Window]) -> Refinement:
+        start, (poses, wanted) = placed
+        if links is None:
+            return apply(poses).take(wanted)
+        own = links.take(slice(start, start + len(poses)))
+        return changes.refined_along(poses, own, apply, settings, model.kept).take(wanted)
 
-    queue = windows(numbered_on(chain([first], rest), model.settings), model.context)
-    return _side_by_side(refine, queue, min(cores(), MOST_AT_ONCE))
+    queue = _placed(windows(numbered_on(chain([first], rest), settings), model.context))
+    parts = _side_by_side(refine, queue, min(cores(), MOST_AT_ONCE))
+    if links is not None:
+        parts = changes.corrected(parts, links, settings)
+    return parts if first.frames is not None else map(_unnumbered, parts)
+
+
+def _placed(queue: Iterable[Window]) -> Iterator[tuple[int, Window]]:
+    """Yield each window with the place of its first row in the input."""
+    done = 0
+    for poses, wanted in queue:
+        yield done - wanted.start, (poses, wanted)
+        done += len(range(len(poses))[wanted])
+
+
+def _unnumbered(result: Refinement) -> Refinement:
+    original, poses = (replace(each, frames=None) for each in (result.original, result.poses))
+    return replace(result, original=original, poses=poses)
 
 
 def refined_whole(poses: Poses, model: pipeline.FileModel) -> Refinement:
@@ -48,7 +70,7 @@ def refined_whole(poses: Poses, model: pipeline.FileModel) -> Refinement:
         for part in refined([poses], model):
             parts.append(part)
             advance(len(part.poses))
-    return replace(joined(parts), original=poses)
+    return replace(joined(parts), original=replace(poses, linked=None))
 
 
 def windows(pieces: Iterable[Poses], context: int) -> Iterator[Window]:
@@ -89,7 +111,7 @@ def _by_animals(poses: Poses, model: pipeline.FileModel) -> Refinement:
 
 
 def _side_by_side(
-    work: Callable[[Window], Refinement], queue: Iterator[Window], threads: int
+    work: Callable[[Item], Refinement], queue: Iterator[Item], threads: int
 ) -> Iterator[Refinement]:
     """Yield the result for each window in order, while other threads work on the next few."""
     start = list(islice(queue, 2))

@@ -22,7 +22,7 @@ from poseprior.io.document import (
     check_size,
     differs,
 )
-from poseprior.io.indexing import INDEX, Column, image_paths
+from poseprior.io.indexing import INDEX, Column, image_paths, kept_apart
 from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
@@ -69,7 +69,8 @@ class DlcH5(Table):
 
     def read(self) -> Iterator[Poses]:
         with hdf5.damage_reported():
-            yield from super().read()
+            blocks = super().read()
+            yield from blocks if self.id_column is None else map(kept_apart, blocks)
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         with hdf5.copied(self._path, target) as file:

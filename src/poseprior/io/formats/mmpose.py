@@ -16,9 +16,11 @@ from poseprior.io.document import (
     points,
     three_dimensional,
 )
-from poseprior.io.indexing import with_tracks
+from poseprior.io.indexing import kept_apart, with_tracks
 from poseprior.io.patching.json_text import JsonText, boxes, integer
 from poseprior.poses import Poses
+
+_ID = "track_id"
 
 
 def _items(root: Any) -> list[dict[str, Any]]:
@@ -69,16 +71,25 @@ class MmPose(Document):
         if self._frames is None:
             yield replace(poses, images=np.array([self._image] * len(poses)))
         else:
-            ids = [instance.get("track_id") for instance in self._instances]
+            ids = [instance.get(_ID) for instance in self._instances]
             animals = ["" if each in (None, -1) else str(each) for each in ids]
-            yield with_tracks(replace(poses, frames=self._frames), [""] * len(poses), animals)
+            poses = with_tracks(replace(poses, frames=self._frames), [""] * len(poses), animals)
+            # An id can be rewritten only if nothing else in the file has its key.
+            plain = len(set(animals)) < 2 or self._text.count(_ID) == len(self._with_ids())
+            yield poses if plain else kept_apart(poses)
 
     def write(self, refined: RefinedRows, target: Path) -> None:
+        if moves := refined.moves():
+            rows = self._with_ids()
+            self._text.reorder(_ID, np.searchsorted(rows, moves[1][rows]).tolist())
         old = self._values
         new = refined.patched(old, points(old, scored=True), gone=0)
         self._text.patch(self._keypoints, old[..., :2], new[..., :2])
         self._text.patch(self._scores, old[..., 2], new[..., 2])
         self._text.write(target)
+
+    def _with_ids(self) -> IntArray:
+        return np.flatnonzero([_ID in instance for instance in self._instances])
 
     def _names(self) -> tuple[str, ...] | None:
         try:

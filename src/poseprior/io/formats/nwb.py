@@ -87,6 +87,7 @@ class Nwb(Document):
             names=self._names,
             frames=np.concatenate(self._frames),
             tracks=np.repeat(np.arange(len(lengths)), lengths),
+            pools=np.repeat(np.arange(len(lengths)), lengths),  # They may as well be cameras.
             track_names=self._track_names if len(lengths) > 1 else (),
         )
 

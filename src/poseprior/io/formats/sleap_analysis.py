@@ -20,7 +20,6 @@ from poseprior.io.document import (
     unscored,
     with_labels,
 )
-from poseprior.io.indexing import are_slots, untracked
 from poseprior.io.patching import hdf5
 from poseprior.poses import Poses
 
@@ -28,6 +27,7 @@ MAX_TRACKS = 100_000
 
 _SLAB_POINTS = 1 << 24
 _ORDER = ("track", "frame", "node", "xy")
+_OF_INSTANCES = {"track_occupancy": 0, "instance_scores": np.nan, "tracking_scores": np.nan}
 _DEFAULT_AXES = ["track", "xy", "node", "frame"]
 _UNTRANSPOSED_AXES = ["frame", "node", "xy", "track"]
 
@@ -67,32 +67,57 @@ class Analysis(Document):
         self._step = max(min(together, _SLAB_POINTS // (sizes["frame"] * sizes["node"])), 1)
         self._track_names = tuple(hdf5.strings(file, "track_names"))
         self._scored = hdf5.find(file, "point_scores") is not None
-        self._from_tracker = "sleap_io_version" not in file.attrs or (
-            hdf5.find(file, "tracking_scores") is not None
-            and np.nan_to_num(hdf5.dataset(file, "tracking_scores")[()]).any()
-        )
 
     def read(self) -> Iterator[Poses]:
         values, frames, tracks = self._rows()
         if self._count > 1 and not self._track_names:
             tracks = np.full_like(tracks, -1)
         poses = replace(self._poses(values), frames=frames, tracks=tracks)
-        poses = replace(poses, names=self._names, track_names=self._track_names)
-        yield untracked(poses) if not self._from_tracker and are_slots(poses) else poses
+        slots = bool(self._track_names)
+        yield replace(poses, names=self._names, track_names=self._track_names, slots=slots)
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         old, frames, tracks = self._rows()
+        origins, id_rows = refined.moves() or (np.arange(len(old)),) * 2
         new = refined.patched(old, self._poses(old))
-        changed = differs(old, new).any(axis=(1, 2))
+        came_from, go_to = tracks[origins], tracks[id_rows]
+        moved = came_from != go_to
+        changed = moved | differs(old[origins], new).any(axis=(1, 2))
+        slabs = np.union1d(go_to[changed] // self._step, came_from[moved] // self._step)
         with hdf5.copied(self._path, target) as file:
-            for start in np.unique(tracks[changed] // self._step * self._step).tolist():
-                rows = changed & (tracks >= start) & (tracks < start + self._step)
+            for start in (slabs * self._step).tolist():
+                rows = changed & (go_to // self._step == start // self._step)
+                left = moved & (came_from // self._step == start // self._step)
                 for name, part in self._parts():
                     stored, where = hdf5.dataset(file, name), self._where(name, start)
                     values = stored[where]
+                    ordered = self._ordered(name, values)
+                    ordered[came_from[left] - start, frames[left]] = np.nan
                     fresh = hdf5.storable(new[rows, :, part], values.dtype)
-                    self._ordered(name, values)[tracks[rows] - start, frames[rows]] = fresh
+                    ordered[go_to[rows] - start, frames[rows]] = fresh
                     stored[where] = values
+            for name, empty in _OF_INSTANCES.items():
+                if moved.any() and hdf5.find(file, name) is not None:
+                    stored = hdf5.dataset(file, name)
+                    self._move(stored, frames[moved], came_from[moved], go_to[moved], empty)
+
+    def _move(
+        self, stored: h5py.Dataset, frames: IntArray, old: IntArray, new: IntArray, empty: float
+    ) -> None:
+        """Move the values that belong to whole instances from their ``old`` tracks to ``new``."""
+        track_first = self._axes.index("track") < self._axes.index("frame")
+        track_first ^= stored.name.endswith("occupancy")  # SLEAP stores it the other way round.
+        if "dims" in stored.attrs:
+            track_first = json.loads(stored.attrs["dims"])[0] == "track"
+        used = np.union1d(old, new)
+        where = (used, slice(None)) if track_first else (slice(None), used)
+        values = stored[where]
+        table = values if track_first else values.T
+        before, after = ((np.searchsorted(used, each), frames) for each in (old, new))
+        carried = table[before]
+        table[before] = empty
+        table[after] = carried
+        stored[where] = values
 
     def _poses(self, values: FloatArray) -> Poses:
         poses = points(values, scored=self._scored)

@@ -80,8 +80,14 @@ class Slp(Document):
         old = np.dstack([poses.xy, np.ones(poses.xy.shape[:2])])
         if poses.scores is not None:
             old[..., 2] = poses.scores
+        moves = refined.moves()
         new = refined.patched(old, poses)
         with hdf5.copied(self._path, target) as file:
+            if moves:
+                stored = hdf5.dataset(file, "instances")
+                table = stored[()]
+                _fields(stored, table)["track"][:] = self._instances["track"][moves[1]]
+                stored[...] = table
             changed = differs(old, new)
             if changed.any():
                 stored = hdf5.dataset(file, "pred_points")

@@ -110,10 +110,14 @@ class Yolo(Document):
         tracked = _are_tracked(rows, context.shape)
         animals = [f"{each:.0f}" if tracked and each >= 1 else "" for each in rows[:, -1].tolist()]
         numbers = np.array([int(match[2]) - context.first_frame for match in frames])
-        yield with_tracks(replace(poses, frames=numbers), [match[1] for match in frames], animals)
+        classes = np.unique(rows[:, 0], return_inverse=True)[1]
+        poses = with_tracks(replace(poses, frames=numbers), [match[1] for match in frames], animals)
+        assert poses.pools is not None
+        yield replace(poses, pools=poses.pools * (classes.max() + 1) + classes)
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         old, before = self._points()
+        moves = refined.moves()
         new = refined.patched(old, before, gone=0)
         refined.finish()
         changed = differs(old, new).reshape(len(new), -1)
@@ -121,7 +125,10 @@ class Yolo(Document):
         if before.labels:
             # Ultralytics drops a training image that has a point outside it.
             new[..., :2] = np.clip(new[..., :2], 0, 1)
-        rows = zip(new.reshape(changed.shape), changed, strict=True)
+        extras = self._rows[:, FIRST + changed.shape[1] :]
+        corrected = np.c_[extras[:, :-1], extras[moves[1], -1:]] if moves else extras
+        values = np.c_[new.reshape(changed.shape), corrected]
+        rows = zip(values, np.c_[changed, differs(extras, corrected)], strict=True)
         texts = [
             b"".join(
                 _patched_line(line, *next(rows)) if place in file.numbers else line

@@ -184,6 +184,7 @@ class CsvTable(Table):
         return np.array(parts[0].to_list(), np.str_) if values is None else values
 
     def write(self, refined: RefinedRows, target: Path) -> None:
+        ids, done = self._corrected_ids(refined), 0
         with target.open("wb") as file:
             file.write(self._header.text)
             for block in self._blocks():
@@ -192,9 +193,18 @@ class CsvTable(Table):
                 new = self.columns.patched(old, refined)
                 changed = differs(old, new)
                 text = block.text
-                if changed.any():
+                if ids is not None:
+                    cells, done = cells.with_columns(ids.slice(done, len(cells))), done + len(cells)
+                if changed.any() or (ids is not None and text):
                     text = self._joined(self._replaced(cells, new, changed))
                 file.write(self._restored(text, block))
+
+    def _corrected_ids(self, refined: RefinedRows) -> pl.Series | None:
+        """Return the text of the column of tracks, if any of them changed."""
+        if self.id_column is None or (moves := refined.moves()) is None:
+            return None
+        blocks = (self._parse(block, {}).to_series(self.id_column) for block in self._blocks())
+        return pl.concat(blocks).gather(moves[1])
 
     @property
     def _writes_commas(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -117,9 +117,24 @@ class JsonText:
         for place, array, row in zip(places, arrays, words.tolist(), strict=True):
             self._arrays[place] = _template(array.translate(None, _NUMERALS)) % tuple(row)
 
+    def count(self, key: str) -> int:
+        """Return how often ``key`` has a number, a string or null."""
+        return sum(len(_scalar(key).findall(text)) for text in self._between)
+
+    def reorder(self, key: str, order: Sequence[int]) -> None:
+        """Give each of those, in the order of the file, the value of the one in ``order``."""
+        found = [match[1] for text in self._between for match in _scalar(key).findall(text)]
+        values = (found[place] for place in order)
+        self._between = [_scalar(key).sub(lambda m: m[1] + next(values), t) for t in self._between]
+
     def write(self, target: Path) -> None:
         """Write the file with its patches."""
         target.write_bytes(_interleaved(self._between, self._arrays))
+
+
+@cache
+def _scalar(key: str) -> re.Pattern[bytes]:
+    return re.compile(rb'("%b"\s*:\s*)("(?:[^"\\]|\\.)*"|[-+.\w]+)' % key.encode())
 
 
 def integer(value: Any) -> int | None:
