@@ -19,7 +19,7 @@ from poseprior import io, rig, schemes
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.evaluate.corruptions import FaultyDetector
 from poseprior.poses import Poses, body_size
-from poseprior.refine.identities.links import link
+from poseprior.refine.identities.links import Linker, Links
 
 LEGS = [f"{side}_{end}_paw" for side in ("left", "right") for end in ("front", "back")]
 NAMES = ("nose", "left_ear", "right_ear", "neck", "tail_base", "tail_tip", *LEGS)
@@ -61,6 +61,13 @@ def arena(animals: int, frames: int, speed: float, spread: float = 0.0, seed: in
     )
     shown = poses.present.any(axis=1)
     return poses.take(shown), whose.ravel()[shown]
+
+
+def link(poses: Poses) -> Links:
+    """Return which animal each pose shows."""
+    linker = Linker()
+    linker.add(poses)
+    return linker.finish()
 
 
 def nearest_centre(poses: Poses) -> IntArray:
@@ -119,10 +126,10 @@ def row(name: str, scene: Scene) -> list[object]:
         nearest_centre(poses),
         *(exchanged(poses, r) for r in (0.003, 0.05)),
     ):
-        corrected = link([replace(poses, tracks=tracks)]).corrected
+        corrected = link(replace(poses, tracks=tracks)).corrected
         cells.append(f"{switches(tracks, truth)} → {switches(corrected, truth)}")
-    seconds = best_time(lambda: link([poses]), 1, warm_up=False)
-    return [*cells, len(link([poses]).crossings), 1e6 * seconds / len(poses)]
+    seconds = best_time(lambda: link(poses), 1, warm_up=False)
+    return [*cells, len(link(poses).crossings), 1e6 * seconds / len(poses)]
 
 
 if __name__ == "__main__":

@@ -214,6 +214,14 @@ class Refinement(RowWise):
         return np.asarray(np.hypot(shift[..., 0], shift[..., 1]))
 
     @property
+    def retracked(self) -> BoolArray:
+        """(rows, keypoints): changed only in that a whole pose came to, or left, this track."""
+        rows = np.zeros(len(self.poses), bool) if self.switched is None else self.switched
+        if self.poses.origins is not None:
+            rows = rows | (self.poses.origins != 0)
+        return np.asarray(rows[:, None] & (self.reasons == Reason.IDENTITY))
+
+    @property
     def rejected(self) -> BoolArray:
         """(rows, keypoints): shown to be wrong but not placed, so that only the score changed."""
         same = self.poses.xy == self.original.xy

@@ -19,7 +19,7 @@ from poseprior.batch import resume
 from poseprior.kernels import linking
 from poseprior.refine import windows
 from poseprior.refine.identities import motion
-from poseprior.refine.identities.links import link
+from poseprior.refine.identities.links import Linker
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Pp]ickle")
 
@@ -60,8 +60,14 @@ def poses_of(xy, **fields):
     return replace(poses, **fields)
 
 
+def link(poses):
+    linker = Linker()
+    linker.add(poses)
+    return linker.finish()
+
+
 def put_right(xy, **fields):
-    links, result = link([poses_of(xy, **fields)]), np.empty_like(xy)
+    links, result = link(poses_of(xy, **fields)), np.empty_like(xy)
     result[np.arange(len(xy))[:, None], links.corrected.reshape(xy.shape[:2])] = xy
     return result
 
@@ -99,13 +105,13 @@ def test_a_leap_a_jolt_of_the_camera_and_a_chase_are_no_switches():
 def test_unrelated_frames_are_not_linked():
     xy = animals(np.random.default_rng(0).uniform(0, 600, (200, 5, 2)))
     np.testing.assert_array_equal(put_right(xy), xy)
-    assert set(link([poses_of(xy, tracks=np.full(1000, -1))]).linked) == {-1}
+    assert set(link(poses_of(xy, tracks=np.full(1000, -1))).linked) == {-1}
 
 
 def test_a_crossing_of_look_alikes_is_left_and_listed():
     xy = exchanged(meeting(), np.s_[300:])
     np.testing.assert_array_equal(put_right(xy), xy)
-    [crossing] = link([poses_of(xy, track_names=("Ann", "Bo"))]).crossings
+    [crossing] = link(poses_of(xy, track_names=("Ann", "Bo"))).crossings
     assert 280 < crossing.first <= 300 <= crossing.last < 320
     assert crossing.tracks == ("Ann", "Bo")
 
@@ -118,7 +124,7 @@ def test_proportions_decide_what_motion_cannot(span):
     result = put_right(given)
     result = result if np.array_equal(result[0], truth[0]) else result[:, ::-1]
     np.testing.assert_array_equal(result[320:], truth[320:])
-    assert not link([poses_of(given)]).crossings
+    assert not link(poses_of(given)).crossings
 
 
 def test_peoples_labels_say_which_side_of_a_switch_is_right():
@@ -137,7 +143,7 @@ def test_animals_of_two_videos_are_never_exchanged():
 
 def test_fragments_are_refined_as_one_track_and_keep_their_ids():
     poses = poses_of(side_by_side())
-    links = link([replace(poses, tracks=poses.tracks + 2 * (poses.frames // 5))])
+    links = link(replace(poses, tracks=poses.tracks + 2 * (poses.frames // 5)))
     np.testing.assert_array_equal(links.corrected, links.given)
     assert [len(set(links.linked[animal::2])) for animal in (0, 1)] == [1, 1]
     assert links.linked[0] != links.linked[1]
@@ -293,6 +299,12 @@ def test_an_array_of_video_is_corrected():
     np.testing.assert_array_equal(result.like_input(), TRUTH)
 
 
+def test_rows_in_any_order_and_repeated_frames_lose_no_pose():
+    rows = np.r_[30:60, 1:30, 21, 40]
+    restored = poseprior.refine(dlc_frame(GIVEN[rows], rows), **ONLY).like_input()
+    pd.testing.assert_frame_equal(restored, dlc_frame(TRUTH[rows], rows))
+
+
 def test_individuals_with_other_keypoints_keep_their_poses():
     frame = dlc_frame(GIVEN).iloc[:, :-3]
     pd.testing.assert_frame_equal(poseprior.refine(frame, **ONLY).like_input(), frame)
@@ -334,7 +346,7 @@ def test_real_rodents():
     found = np.load(Path(os.environ["POSEPRIOR_DATA"]) / "identities" / "rodents.npz")
     points, true = found["points"], found["true_track"]
     poses = Poses(points[..., :2], points[..., 2], frames=found["frame"], tracks=found["raw_track"])
-    corrected = link([poses]).corrected
+    corrected = link(poses).corrected
     assert sum(np.count_nonzero(np.diff(corrected[true == track])) for track in (0, 1)) <= 4
     proofread = replace(poses, tracks=true).take(true >= 0)
-    np.testing.assert_array_equal(link([proofread]).corrected, proofread.tracks)
+    np.testing.assert_array_equal(link(proofread).corrected, proofread.tracks)

@@ -6,7 +6,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from poseprior.prior import dictionary, membership
 from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, SavedState, inherit
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
-from poseprior.refine.identities.links import Links
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
 from poseprior.refine.rows import clips_of, columns_of, numbered, split, treated_as_video, unrelated
 from poseprior.refine.sampling import Contents, Inventory, sample, scan
@@ -30,6 +29,9 @@ from poseprior.schemes import Body, Skeleton, load_scheme, resolve
 from poseprior.schemes.matching import pair_names
 from poseprior.scores import full_score, sure_score
 from poseprior.wording import some
+
+if TYPE_CHECKING:
+    from poseprior.refine.identities.links import Links
 
 _MOST_LIFTED = 1000
 _FEWEST_LIFTED = 10
@@ -65,7 +67,7 @@ class FileModel:
     notes: tuple[str, ...]
     used: dict[str, Any]
     kept: BoolArray
-    links: Links | None
+    links: "Links | None"
 
     @property
     def context(self) -> int:

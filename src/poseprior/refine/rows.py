@@ -26,6 +26,20 @@ def treated_as_video(poses: Poses, settings: Settings) -> bool:
     return poses.frames is not None and not poses.labels and not unrelated(poses)
 
 
+def may_be_confused(poses: Poses, settings: Settings) -> bool:
+    """Say whether an input that starts with these poses has animals to link."""
+    if poses.tracks is None or not settings.uses_time or settings.video is False:
+        return False
+    if poses.frames is None or (poses.labels and not settings.video):
+        return False
+    # A prediction that a person corrected has no track, but is no second animal.
+    untracked = (poses.tracks < 0) & ~np.isin(poses.frames, poses.frames[~poses.unlocked])
+    if untracked.any() or poses.pools is None or poses.tracks.max(initial=0) == 0:
+        return bool(untracked.any() or poses.tracks.max(initial=0) > 0)
+    tracked = poses.tracks >= 0
+    return len(np.unique(poses.tracks[tracked])) > len(np.unique(poses.pools[tracked]))
+
+
 def unrelated(poses: Poses) -> bool:
     """Say whether consecutive rows of an animal are far apart, and hardly closer than any two."""
     if poses.frames is None or poses.labels:

@@ -6,17 +6,20 @@ from functools import reduce
 from itertools import chain, islice
 from math import ceil, log10
 from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from poseprior.arrays import BoolArray
 from poseprior.poses import Poses
 from poseprior.prior import membership
-from poseprior.refine.identities.links import Linker, Links, link, may_be_confused
-from poseprior.refine.rows import canonical, numbered, numbered_on, split
+from poseprior.refine.rows import canonical, may_be_confused, numbered, numbered_on, split
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
 from poseprior.scores import CONFIDENT, sure_score
+
+if TYPE_CHECKING:
+    from poseprior.refine.identities.links import Linker, Links
 
 SAMPLE_ROWS = 8000
 """About how many rows of one input are learnt from."""
@@ -106,7 +109,7 @@ class Contents:
     inventory: Inventory
     poses: Poses
     whole: bool
-    links: Links | None = None
+    links: "Links | None" = None
 
 
 def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
@@ -120,7 +123,7 @@ def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
         return _whole(start[0], settings)
     stream, limit = numbered_on(chain(start, rest), settings), SAMPLE_ROWS // 2
     first = next(stream)
-    linker = Linker() if may_be_confused(first, settings) else None
+    linker = _linker(first, settings)
 
     def part_of(piece: Poses, start: int) -> Poses:
         if linker is None:
@@ -130,8 +133,6 @@ def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
         return replace(piece.take(rows), linked=start + rows)
 
     inventory, kept = Inventory.of(first, settings), {0: part_of(first, 0)}
-    if linker:
-        linker.add(first)
     unusual, stride = set(), 1
     for number, piece in enumerate(stream, 1):
         own = Inventory.of(piece, settings)
@@ -156,10 +157,21 @@ def scan(pieces: Iterable[Poses], settings: Settings) -> Contents:
     return Contents(inventory, sample(poses, settings), whole=False, links=links)
 
 
+def _linker(first: Poses, settings: Settings) -> "Linker | None":
+    """Return one that has taken an input's first piece, if it has animals to link."""
+    if not may_be_confused(first, settings):
+        return None
+    from poseprior.refine.identities.links import Linker  # One animal's file starts sooner.
+
+    (linker := Linker()).add(first)
+    return linker
+
+
 def _whole(poses: Poses, settings: Settings) -> Contents:
-    if not may_be_confused(timed := numbered(poses, settings), settings):
+    timed = numbered(poses, settings)
+    if (linker := _linker(timed, settings)) is None:
         return Contents(Inventory.of(poses, settings), poses, whole=True)
-    links = link([timed])
+    links = linker.finish()
     inventory = Inventory.of(replace(timed, tracks=links.linked), settings)
     return Contents(inventory, replace(poses, linked=links.linked), whole=True, links=links)
 

@@ -1,6 +1,6 @@
 """What refining changed and found, as counts that add up, and in plain words."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import compress
 from typing import Self
 
@@ -61,18 +61,18 @@ class Tally:
     @classmethod
     def of(cls, refinement: Refinement) -> Self:
         """Count the changes in ``refinement``."""
-        original = refinement.original
+        original, origins = refinement.original, refinement.poses.origins
+        if origins is not None:  # Each pose is compared with itself, whatever slot it was in.
+            original = original.take((np.arange(len(origins)) + origins).clip(0, len(origins) - 1))
+            refinement = replace(refinement, original=original)
         present = original.present
         seen = present.any(axis=1)
         locked = seen & ~original.unlocked
         moved, reasons, repaired = refinement.moved, refinement.reasons, refinement.repaired
         switched = refinement.switched
-        switched = np.zeros(len(original), bool) if switched is None else switched
-        # Whole poses that changed tracks are counted as such, and so are the slots that they left.
-        origins = refinement.poses.origins
-        whole = switched if origins is None else switched | (origins != 0)
-        apart = (reasons == Reason.IDENTITY) & whole[:, None]
-        present, repaired, reasons = present & ~apart, repaired & ~apart, reasons * ~apart
+        if switched is not None:  # These count as poses, and not point by point.
+            alone = ~refinement.retracked
+            repaired, reasons = repaired & alone, reasons * alone
         rejected = repaired & (moved == 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             steps = moved / (STEP * body_size(original.xy)[:, None])
@@ -86,7 +86,7 @@ class Tally:
             repairs=np.bincount(reasons[repaired & ~rejected], minlength=len(Reason)),
             rejected=int(rejected.sum()),
             flagged=int(((reasons > Reason.NOISE) & ~repaired & ~(moved > 0)).sum()),
-            switched=int(switched.sum()),
+            switched=0 if switched is None else int(switched.sum()),
             moves=np.bincount(np.rint(steps).astype(int), minlength=BINS),
         )
 

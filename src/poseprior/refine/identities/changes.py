@@ -1,15 +1,20 @@
 """What links do to a refinement: the tracks refined along, the points refused, the poses moved."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from poseprior.arrays import BoolArray
 from poseprior.poses import Poses, Reason, Refinement, body_size
-from poseprior.refine.identities.links import Links
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
+
+if TYPE_CHECKING:
+    from poseprior.refine.identities.links import Links
 
 _FAR = 0.25  # of body size
 _REFUSED = 0.01  # of its score, for a neighbour's point: the odds against it were 100 to 1
@@ -86,7 +91,8 @@ def _moved(part: Refinement, links: Links, settings: Settings) -> Refinement:
     if not given.slots:
         return part
     assert given.frames is not None
-    order = np.lexsort((links.corrected, np.cumsum(np.diff(given.frames, prepend=0) != 0)))
+    order = np.empty_like(rows)
+    order[np.lexsort((links.given, given.frames))] = np.lexsort((links.corrected, given.frames))
     part = part.take(order)
     # A slot now holds other points, or none, so all that it had or has counts as repaired.
     touched = (order != rows)[:, None] & (given.present | part.poses.present)

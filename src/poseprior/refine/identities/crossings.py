@@ -112,10 +112,10 @@ def _encounters(poses: Followed, chains: dict[int, IntArray]) -> list[Encounter]
     found = []
     for run in np.split(rows, cuts) if len(rows) else []:
         row = int(run[poses.margin[run].argmin()])
-        first, last = poses.frames[run[[0, -1]]].tolist()
+        first, last = int(poses.frames[run[0]]), int(poses.frames[run[-1]])
         animals = int(poses.animal[row]), int(poses.rival[row])
         rivals = chains[animals[1]]
-        rival_row = int(rivals[max(np.searchsorted(rivals, row) - 1, 0)])
+        rival_row = int(rivals[max(int(np.searchsorted(rivals, row)) - 1, 0)])
         found.append(Encounter(first, last, animals, row, rival_row, float(poses.margin[row])))
     return sorted(found, key=lambda encounter: encounter.row)
 

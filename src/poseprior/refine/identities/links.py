@@ -1,6 +1,5 @@
 """From the animals that were followed to tracks: those to refine along, and those to write."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +11,6 @@ from poseprior.kernels.linking import DECIDED, MEMORY
 from poseprior.poses import Crossing, Poses
 from poseprior.refine.identities import crossings
 from poseprior.refine.identities.motion import Followed, Follower
-from poseprior.refine.settings import Settings
 from poseprior.rowwise import RowWise, joined
 from poseprior.wording import counted
 
@@ -53,20 +51,6 @@ class Links(RowWise):
         ]
 
 
-def may_be_confused(poses: Poses, settings: Settings) -> bool:
-    """Say whether an input that starts with these poses has animals to link."""
-    if poses.tracks is None or not settings.uses_time or settings.video is False:
-        return False
-    if poses.frames is None or (poses.labels and not settings.video):
-        return False
-    # A prediction that a person corrected has no track, but is no second animal.
-    untracked = (poses.tracks < 0) & ~np.isin(poses.frames, poses.frames[~poses.unlocked])
-    if untracked.any() or poses.pools is None or poses.tracks.max(initial=0) == 0:
-        return bool(untracked.any() or poses.tracks.max(initial=0) > 0)
-    tracked = poses.tracks >= 0
-    return len(np.unique(poses.tracks[tracked])) > len(np.unique(poses.pools[tracked]))
-
-
 class Linker:
     """Takes the consecutive pieces of one input, and keeps a few numbers of each row."""
 
@@ -101,14 +85,6 @@ class Linker:
         holders = first[np.searchsorted(tracks, whole.corrected)]
         id_rows = np.where(whole.corrected == whole.given, whole.id_rows, holders)
         return replace(whole, id_rows=np.concatenate(self._id_rows)[id_rows], crossings=found)
-
-
-def link(pieces: Iterable[Poses]) -> Links:
-    """Link the consecutive ``pieces`` of one input."""
-    linker = Linker()
-    for piece in pieces:
-        linker.add(piece)
-    return linker.finish()
 
 
 def _links(poses: Followed, names: tuple[str, ...], unused: int) -> Links:
@@ -152,7 +128,7 @@ def _untangled(poses: Followed, animals: IntArray) -> tuple[IntArray, IntArray]:
         numbers, threads = np.full(len(tracks), -1), np.empty(len(tracks), np.int64)
         numbers[order] = np.cumsum(np.r_[False, starts])
         linking.thread(poses.frames, tracks, numbers, len(used), threads)
-        return _named(threads, tracks, poses.locked + (animals >= 0) / len(tracks))
+        return _named(threads, tracks, poses.locked * len(tracks) + (animals >= 0))
 
     apart = threaded(~same | joins)
     corrected = _true_to_labels(apart, tracks, poses)
@@ -160,14 +136,14 @@ def _untangled(poses: Followed, animals: IntArray) -> tuple[IntArray, IntArray]:
     return used[corrected], used[threaded(~same) if joins.any() and not overruled else corrected]
 
 
-def _named(threads: IntArray, tracks: IntArray, votes: NDArray[np.float64]) -> IntArray:
+def _named(threads: IntArray, tracks: IntArray, votes: IntArray) -> IntArray:
     """Give the threads the tracks for which their rows vote, so that the fewest poses change."""
     if (threads == tracks).all():
         return tracks
     from scipy.sparse import csgraph, csr_array  # slow to load, and few files have switches
 
     each = np.arange(tracks.max() + 1)
-    weights = np.r_[votes, np.full(len(each), votes[votes > 0].min() / 2)]
+    weights = np.r_[2 * votes, np.ones_like(each)]  # Keeping its name is always open to a thread.
     table = csr_array((weights, (np.r_[threads, each], np.r_[tracks, each])))
     table.eliminate_zeros()
     return np.asarray(csgraph.min_weight_full_bipartite_matching(table, maximize=True)[1][threads])

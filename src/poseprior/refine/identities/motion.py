@@ -94,7 +94,7 @@ class Follower:
         if self._pairs is None:
             self._pairs = steadiest_pairs(xy)
         frames, tracks = poses.frames.astype(np.int64), poses.tracks.astype(np.int64)
-        found, shown = _no_matches(*seen.shape), seen.any(axis=1)
+        found, shown = _no_matches(*seen.shape), seen.any(axis=1) & ~_repeated(frames, tracks)
         if shown.any():
             matches = self._match(_Block.of(xy[shown], frames[shown], tracks[shown]))
             for whole, part in zip(found, matches, strict=True):
@@ -121,6 +121,8 @@ class Follower:
             return _no_matches(*block.seen.shape)
         if not len(self._animals.number):
             self._animals = block.opening()
+        # In a file that goes back in time, the animals of later frames are forgotten.
+        self._animals.seen[self._animals.seen >= block.frames[0]] = _NEVER
         if (lacking := block.places - len(self._animals.number)) > 0:
             more = _no_animals(lacking, block.seen.shape[1])
             self._animals = Animals._make(
@@ -198,6 +200,13 @@ class _Block(RowWise):
             self.xy, self.seen, self.frames, tracks, self.size, float(switch), animals, found
         )
         return found
+
+
+def _repeated(frames: IntArray, tracks: IntArray) -> BoolArray:
+    """Return which poses are in a frame that gives some track twice."""
+    order = np.lexsort((tracks, frames))
+    again = (np.diff(frames[order]) == 0) & (np.diff(tracks[order]) == 0) & (tracks[order[1:]] >= 0)
+    return np.isin(frames, frames[order[1:]][again])
 
 
 def _switch_cost(free: Matches, tracks: IntArray) -> float:
