@@ -29,6 +29,7 @@ _PERSISTENCE = (
 )
 _LEAST_STRETCH, _LEAST_NOISE, _LEAST_ACCELERATION = 0.003**2, 0.0005**2, 0.0001**2
 _FIRST_NOISE, _FIRST_ACCELERATION = 0.015**2, 0.01**2
+_FEWEST_LENGTHS = 10
 _FACTORS = 8
 _STEADY = 0.2  # the degrees of freedom that the usual process variance counts for, near a frame
 _LOOSE = 2.0**2  # the variance of a point about the first guess at it
@@ -166,7 +167,8 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
         pull, freedom = _process_moments(xyz, bands, stiffness)
         if learning:
             model = _with_noise(model, evidence, verdicts, images, slopes, blocks)
-            model = _with_bones(model, xyz, bands[:, 0], verdicts.inliers.sum(axis=0))
+            fixed = verdicts.inliers.sum(axis=0) > 1.5
+            model = _with_bones(model, xyz, bands[:, 0], fixed, evidence.mirror)
         activity, own, loadings = _revised_process(activity, own, model.loadings, pull, freedom)
         if learning:
             model = replace(model, loadings=loadings, acceleration=own.mean(axis=0))
@@ -346,30 +348,33 @@ def _with_noise(
     return replace(model, noise=noise, ar=ar.clip(0, _MOST_AR))
 
 
-def _with_bones(model: Model, xyz: FloatArray, covariance: FloatArray, votes: FloatArray) -> Model:
-    """Tie each point to those at the steadiest distances, in the frames that fix both ends."""
-    fixed = votes > 1.5
+def _with_bones(
+    model: Model, xyz: FloatArray, covariance: FloatArray, fixed: BoolArray, mirror: IntArray
+) -> Model:
+    """Tie each point to those at the steadiest distances, in the frames that fix both ends.
+
+    A distance that two cameras never see together is taken from the other side of the body.
+    """
     one, other = np.triu_indices(xyz.shape[1], 1)
-    enough = (fixed[:, one] & fixed[:, other]).sum(axis=0) >= _NEAR**2
-    if not enough.any():
+    enough = fixed.T.astype(float) @ fixed >= _FEWEST_LENGTHS
+    usable = enough[one, other] | enough[mirror[one], mirror[other]]
+    if not usable.any():
         return model
-    one, other = one[enough], other[enough]
-    distances = np.where(
-        fixed[:, one] & fixed[:, other], length(xyz[:, one] - xyz[:, other]), np.nan
-    )
+    one, other = one[usable], other[usable]
+    a, b = (np.where(enough[one, other], end, mirror[end]) for end in (one, other))
+    distances = np.where(fixed[:, a] & fixed[:, b], length(xyz[:, a] - xyz[:, b]), np.nan)
     lengths = _medians(distances)
     stretch = np.square(1.48 * _medians(np.abs(distances - lengths)))
     table = np.full((xyz.shape[1],) * 2, np.inf)
     table[one, other] = table[other, one] = stretch
     bound = np.sort(table, axis=1)[:, :_PARTNERS][:, -1]
     chosen = stretch <= np.maximum(bound[one], bound[other])
-    one, other = one[chosen], other[chosen]
+    one, other, a, b = (each[chosen] for each in (one, other, a, b))
 
     # What the posterior leaves open is added, lest a bone prove itself rigid.
-    along = xyz[:, one] - xyz[:, other]
+    along = xyz[:, a] - xyz[:, b]
     along /= length(along)[..., None] + 1e-9
-    apart = covariance[:, one, :, one] + covariance[:, other, :, other]
-    apart -= 2 * covariance[:, one, :, other]
+    apart = covariance[:, a, :, a] + covariance[:, b, :, b] - 2 * covariance[:, a, :, b]
     doubt = _medians(np.einsum("tbi,btij,tbj->tb", along, apart, along) + 0 * distances[:, chosen])
     stretch = stretch[chosen] + doubt / _PERSISTENCE + _LEAST_STRETCH
     return replace(model, bones=np.array([one, other]), lengths=lengths[chosen], stretch=stretch)

@@ -84,7 +84,8 @@ def refine_views(
     whole_lags = np.rint(related.lags).astype(int)
     times, layout = laid_out(whole_lags)
     lags, given = related.lags - whole_lags, layout.stacked(scores, 0.0)
-    first, guess = _first_answers(related.cameras, layout.stacked(trusted, np.nan), sizes, times)
+    first, xyz = _first_answers(related.cameras, layout.stacked(trusted, np.nan), sizes)
+    mirror = _mirror(names if inputs[0].names else None, len(names), inputs[0], settings)
     units = sizes[:, None, None, None]
     evidence = Evidence(
         projections=[_projection(*each) for each in zip(related.cameras, sizes, strict=True)],
@@ -93,9 +94,9 @@ def refine_views(
         scores=given,
         doubted=layout.stacked([np.isin(each.reasons, _OVERRULED) for each in alone], False) > 0,
         first=first / units,
-        guess=guess,
+        guess=tracking.first_guess(xyz, times, mirror),
         starts=np.diff(times, prepend=times[0] - 2) != 1,
-        mirror=_mirror(names if inputs[0].names else None, len(names), inputs[0], settings),
+        mirror=mirror,
     )
     posterior, trial = tracking.follow(evidence, settings.seed)
     results = []
@@ -136,15 +137,15 @@ def _mirror(
 
 
 def _first_answers(
-    cameras: Sequence[Camera], xy: FloatArray, sizes: FloatArray, times: IntArray
+    cameras: Sequence[Camera], xy: FloatArray, sizes: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the sightings that agree or stand alone, and a first place for every point."""
-    pieces = [xy[:, start : start + _AT_ONCE] for start in range(0, len(times), _AT_ONCE)]
+    """Return the sightings that agree or stand alone, and where those that agree put each point."""
+    pieces = [xy[:, start : start + _AT_ONCE] for start in range(0, xy.shape[1], _AT_ONCE)]
     found = [geometry.consensus(cameras, piece, sizes) for piece in pieces]
     xyz = np.concatenate([each for each, _ in found])
     agreeing = np.concatenate([each for _, each in found], axis=1)
     agreeing |= np.isfinite(xy[..., 0]).sum(axis=0) == 1
-    return np.where(agreeing[..., None], xy, np.nan), tracking.first_guess(xyz, times)
+    return np.where(agreeing[..., None], xy, np.nan), xyz
 
 
 def _with_account(

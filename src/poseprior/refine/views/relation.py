@@ -19,6 +19,7 @@ from poseprior.wording import some
 _FITS = 0.06  # body sizes: the most that two views of one recording usually miss each other by
 # The larger the misses that vary, the further below those at other moments they have to be.
 _MISSES, _SHARES = (0.01, 0.016, 0.02), (1.2, 0.92, 0.65)
+_SAME = 0.01  # two files whose points are this close are of one camera
 _MOST_TURN = 0.2  # body sizes in the picture; beyond this the calibration is of another set-up
 _SLIGHT = 0.02  # of half the picture's width: a turn that is allowed however small the animal
 
@@ -95,6 +96,11 @@ def relate(
             f"{apart}: shares too few sure points with the other views: expected the same "
             "keypoints' names and frame numbers, and the animal in sight of both"
         )
+    for a, b in shared:
+        if np.nanmedian(geometry.length(xy[a] - xy[b])) < _SAME * sizes[a]:
+            raise PosepriorError(
+                f"{labels[a]} and {labels[b]} show the same view: give one file for each camera"
+            )
     cameras = list(given or geometry.factorised(labels, xy, sizes))
     frames = geometry.spaced((known.sum(axis=0) > 1).any(axis=1))[0][::10]
     xyz = geometry.triangulate(cameras, xy[:, frames])

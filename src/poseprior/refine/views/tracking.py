@@ -94,7 +94,7 @@ def _joined(parts: list[Posterior], axis: int, chosen: IntArray) -> Posterior:
     return Posterior(*(whole(item.name) for item in fields(Posterior)))
 
 
-def first_guess(xyz: FloatArray, times: IntArray) -> FloatArray:
+def first_guess(xyz: FloatArray, times: IntArray, mirror: IntArray) -> FloatArray:
     """Fill the gaps in ``xyz`` (frames, points, 3): points keep their places about the centre."""
     known = np.isfinite(xyz[..., 0])
     shown = known.sum(axis=1) > 0
@@ -110,4 +110,6 @@ def first_guess(xyz: FloatArray, times: IntArray) -> FloatArray:
         centre = filled(total, shown)
         columns = zip(xyz.swapaxes(0, 1), known.T, strict=True)
         offsets = np.stack([filled(each - centre, given) for each, given in columns], axis=1)
+    never = ~known.any(axis=0)
+    offsets[:, never] = offsets[:, mirror[never]]
     return np.asarray(centre[:, None] + offsets)

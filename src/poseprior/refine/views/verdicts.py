@@ -13,7 +13,7 @@ from poseprior.refine.sampling import Inventory
 from poseprior.refine.settings import Settings
 from poseprior.refine.video import motion, steps
 from poseprior.refine.video.inference import HARM, presence
-from poseprior.refine.video.track import Track, padded
+from poseprior.refine.video.track import NEAR, Track, padded
 from poseprior.refine.views.geometry import length
 from poseprior.refine.views.inference import Evidence, Posterior, fault_odds
 from poseprior.refine.views.tracking import Trial
@@ -192,4 +192,7 @@ def chances_3d(evidence: Evidence, posterior: Posterior) -> FloatArray:
     total = variances.sum(axis=-1)
     axes = total**2 / np.square(variances).sum(axis=-1)  # Satterthwaite's
     hit = fdtr(axes, 6, HIT_DISTANCE**2 / total)
+    # With one camera, distance comes from the body's size alone, whose errors do not average out.
+    fixed = np.broadcast_to((posterior.inliers.sum(axis=0) > 1.5).any(axis=1, keepdims=True), track.scores.shape)
+    hit /= 1 + np.square(np.minimum(*track.lags(fixed))[:, :1] / NEAR)
     return np.asarray(hit * np.maximum(scores, occluded))
