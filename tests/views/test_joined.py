@@ -128,3 +128,17 @@ def test_several_animals_are_refused():
     )
     with pytest.raises(PosepriorError, match="cam2: expected one animal"):
         poseprior.refine(views, views=True)
+
+
+def test_two_files_of_one_camera_are_refused():
+    views = filmed(dog_3d())
+    with pytest.raises(PosepriorError, match="cam1 and twin show the same view"):
+        poseprior.refine(views | {"twin": views["cam1"]}, views=True)
+
+
+def test_what_one_camera_alone_places_is_near_but_not_vouched_for(calibration):
+    views = filmed(dog_3d())
+    views["cam2"].xy[70:] = views["cam3"].xy[70:] = np.nan
+    track = poseprior.refine(views, views=True, calibration=calibration).track
+    assert error_3d(track, dog_3d())[70:].mean() < 0.1
+    assert track.scores[:70].min() > 0.6 > track.scores[80:].max()

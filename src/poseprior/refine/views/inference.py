@@ -13,11 +13,12 @@ from scipy.ndimage import gaussian_filter1d
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.refine.views import banded
 from poseprior.refine.views.geometry import length, linearised
+from poseprior.refine.views.posture import Posture
 from poseprior.scores import UNSEEN
 
-LEARNING_ROUNDS, ROUNDS = 7, 4
+_LEARNING_ROUNDS, _ROUNDS = 6, 3
 
-_FREEDOM = 5  # of Student's t, for the errors of inliers and of bones
+_FREEDOM, _INLIER_FREEDOM = 5, 20  # of Student's t: for bones and jumps in an error; for inliers
 _FAULT = 0.25  # body sizes: the scale of an outlier's error
 _OUTLIERS, _SWAPS = 0.05, 0.03  # their prior shares among sure detections
 _DOUBTED = 10  # the factor on an outlier's odds, if its own view has overruled it
@@ -101,6 +102,7 @@ class Model:
     bones: IntArray
     lengths: FloatArray
     stretch: FloatArray
+    posture: Posture | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +120,11 @@ class Verdicts:
     inliers: FloatArray
     swapped: FloatArray
     precision: FloatArray
+
+    @property
+    def fixed(self) -> BoolArray:
+        """(frames, points): which have inliers in two views or more."""
+        return np.asarray(self.inliers.sum(axis=0) > 1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +155,7 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
     activity: FloatArray = np.ones(len(xyz))
     own = np.tile(model.acceleration, (len(xyz), 1))
     images, slopes = _views_of(xyz, evidence)
-    for round_ in range(LEARNING_ROUNDS if learning else ROUNDS):
+    for round_ in range(_LEARNING_ROUNDS if learning else _ROUNDS):
         process = activity[:, None, None] * (model.loadings @ model.loadings.T)
         process += own[..., None] * np.eye(own.shape[1])
         stiffness = np.linalg.inv(process) * inner[:, None, None]
@@ -156,7 +163,11 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
         gradient += (evidence.guess - xyz) / _LOOSE
         _add_view_terms(bands, gradient, verdicts, images, slopes, evidence.starts, model)
         if round_:  # A bone's direction is not known from the guess.
-            _add_bone_terms(bands, gradient, xyz, model)
+            _add_bone_terms(bands, gradient, xyz, verdicts.fixed, model)
+        if model.posture:
+            precision, pull = model.posture.terms(xyz)
+            bands[:, 0] += precision
+            gradient += pull
         flat = bands.reshape(len(xyz), 3, xyz[0].size, xyz[0].size)
         xyz = xyz + banded.solve(flat, gradient.reshape(len(xyz), -1)).reshape(xyz.shape)
 
@@ -167,8 +178,8 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
         pull, freedom = _process_moments(xyz, bands, stiffness)
         if learning:
             model = _with_noise(model, evidence, verdicts, images, slopes, blocks)
-            fixed = verdicts.inliers.sum(axis=0) > 1.5
-            model = _with_bones(model, xyz, bands[:, 0], fixed, evidence.mirror)
+            model = _with_bones(model, xyz, bands[:, 0], verdicts.fixed, evidence.mirror)
+            model = replace(model, posture=Posture.fit(xyz, verdicts.fixed))
         activity, own, loadings = _revised_process(activity, own, model.loadings, pull, freedom)
         if learning:
             model = replace(model, loadings=loadings, acceleration=own.mean(axis=0))
@@ -255,12 +266,14 @@ def _add_view_terms(
     blocks[1] -= (later.swapaxes(-1, -2) @ slopes).sum(axis=0)
 
 
-def _add_bone_terms(bands: FloatArray, gradient: FloatArray, xyz: FloatArray, model: Model) -> None:
+def _add_bone_terms(bands: FloatArray, gradient: FloatArray, xyz: FloatArray, fixed: BoolArray, model: Model) -> None:
+    """Add the bones that have a ``fixed`` end. Others could point towards a camera or away."""
     one, other = model.bones
     spans = xyz[:, one] - xyz[:, other]
     lengths = length(spans) + 1e-9
     along, excess = spans / lengths[..., None], lengths - model.lengths
     weights = (_FREEDOM + 1) / (_FREEDOM * model.stretch + excess**2) / _PERSISTENCE
+    weights *= fixed[:, one] | fixed[:, other]
     points = np.arange(xyz.shape[1])[:, None]
     incidence = (points == one) * 1.0 - (points == other)
     gradient -= incidence @ ((weights * excess)[..., None] * along)
@@ -300,14 +313,14 @@ def _judged(
         offsets = np.einsum("...dc,...d->...c", axes, detections - images) + own_pull
         total = variances + (model.noise[:, None] / relative)[..., None]
         squares = np.einsum("...c,...c", offsets, offsets / total)
-        right = _log_student(squares, dimensions, _FREEDOM) - np.log(total.prod(axis=-1)) / 2
+        right = _log_student(squares, dimensions, _INLIER_FREEDOM) - np.log(total.prod(axis=-1)) / 2
         reach = _FAULT**2 + total.mean(axis=-1)
         wrong = _log_student(np.square(length(offsets)) / reach, dimensions, 1)
         wrong -= dimensions / 2 * np.log(reach)
         odds = fault_odds(scores, doubted)
         either = np.logaddexp(right, wrong + np.log(odds))
         seen = scores >= UNSEEN
-        precision = relative * (_FREEDOM + dimensions) / (_FREEDOM + squares)
+        precision = relative * (_INLIER_FREEDOM + dimensions) / (_INLIER_FREEDOM + squares)
         accounts.append(
             (detections, np.exp(right - either) * seen, precision, (either - np.log1p(odds)) * seen)
         )
