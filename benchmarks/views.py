@@ -53,7 +53,9 @@ def film(folder: Path, frames: int) -> FloatArray:
     tables = [CAMERA.format(number=n, rotation=turn.tolist()) for n, turn in enumerate(turns)]
     (folder / "calibration.toml").write_text("".join(tables))
     [body] = schemes.resolve(NAMES, len(NAMES)).bodies
-    on_legs = [list(side[n : n + 2]) for leg in body.legs for side in (leg.left, leg.right) for n in (0, 1)]
+    on_legs = [
+        list(side[n : n + 2]) for leg in body.legs for side in (leg.left, leg.right) for n in (0, 1)
+    ]
     (folder / "bones.json").write_text(json.dumps(on_legs))
     for seed, camera in enumerate(read_calibration(folder / "calibration.toml")):
         seen = FaultyDetector().watch(camera.project(xyz), body.legs, seed)
@@ -67,7 +69,9 @@ def rows(folder: Path, truth: FloatArray, peers: str | None) -> Iterator[list[ob
     ours = [sys.executable, "-m", "poseprior", "refine", *sorted(folder.glob("cam*.csv"))]
     ours += ["--views", "--calibration", folder / "calibration.toml", "--xyz", folder / "xyz.csv"]
     script = Path(__file__).with_name("views_peers.py")
-    lines = {"poseprior": ours} | {p: [peers, script, p, folder] for p in ("anipose", "eks") if peers}
+    lines = {"poseprior": ours} | {
+        p: [peers, script, p, folder] for p in ("anipose", "eks") if peers
+    }
     for tool, line in lines.items():
         before = sum(os.times()[2:4])
         done = subprocess.run(line, capture_output=True, text=True, check=False)

@@ -32,7 +32,9 @@ def eks(cameras, points, folder):
 
     # It takes no gaps, and no ensemble is at hand: its variance then comes from the scores.
     filled = [pd.DataFrame(view.reshape(len(view), -1)) for view in points[..., :2]]
-    xy = np.reshape([table.interpolate(limit_direction="both") for table in filled], points[..., :2].shape)
+    xy = np.reshape(
+        [table.interpolate(limit_direction="both") for table in filled], points[..., :2].shape
+    )
     values = np.concatenate([xy, np.nan_to_num(points[..., 2:]).clip(0.01)], axis=-1)
     markers = MarkerArray(values[None], data_fields=["x", "y", "likelihood"])
     names = [str(point) for point in range(points.shape[2])]

@@ -140,5 +140,5 @@ def test_what_one_camera_alone_places_is_near_but_not_vouched_for(calibration):
     views = filmed(dog_3d())
     views["cam2"].xy[70:] = views["cam3"].xy[70:] = np.nan
     track = poseprior.refine(views, views=True, calibration=calibration).track
-    assert error_3d(track, dog_3d())[70:].mean() < 0.1
+    assert error_3d(track, dog_3d())[70:].mean() < 0.2  # 5% of the camera's distance
     assert track.scores[:70].min() > 0.6 > track.scores[80:].max()

@@ -14,7 +14,7 @@ from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.refine.views import banded
 from poseprior.refine.views.geometry import length, linearised
 from poseprior.refine.views.posture import Posture
-from poseprior.scores import UNSEEN
+from poseprior.scores import CONFIDENT, UNSEEN
 
 _LEARNING_ROUNDS, _ROUNDS = 6, 3
 
@@ -23,6 +23,8 @@ _FAULT = 0.25  # body sizes: the scale of an outlier's error
 _OUTLIERS, _SWAPS = 0.05, 0.03  # their prior shares among sure detections
 _DOUBTED = 10  # the factor on an outlier's odds, if its own view has overruled it
 _GUESSED_NOISE = 10  # times a sure point's variance, at a score of 0
+_UNANIMOUS = 6  # times the noise: the most squared miss for each further view, if they all agree
+_CLOSE = 0.025**2  # the most noise that is allowed for in that, lest a poor view agree with anything
 _MOST_AR = 0.95
 _PARTNERS = 4  # to which each point keeps its distance
 _PERSISTENCE = (
@@ -175,6 +177,7 @@ def infer(evidence: Evidence, model: Model | None = None) -> tuple[Posterior, Mo
         blocks = np.einsum("tlkikj->ltkij", bands[:, :2])
         spread = slopes @ blocks[0] @ slopes.swapaxes(-1, -2)
         verdicts = _judged(evidence, verdicts, images, spread, model)
+        verdicts = _with_unanimous(verdicts, evidence, images, slopes, model)
         pull, freedom = _process_moments(xyz, bands, stiffness)
         if learning:
             model = _with_noise(model, evidence, verdicts, images, slopes, blocks)
@@ -266,7 +269,9 @@ def _add_view_terms(
     blocks[1] -= (later.swapaxes(-1, -2) @ slopes).sum(axis=0)
 
 
-def _add_bone_terms(bands: FloatArray, gradient: FloatArray, xyz: FloatArray, fixed: BoolArray, model: Model) -> None:
+def _add_bone_terms(
+    bands: FloatArray, gradient: FloatArray, xyz: FloatArray, fixed: BoolArray, model: Model
+) -> None:
     """Add the bones that have a ``fixed`` end. Others could point towards a camera or away."""
     one, other = model.bones
     spans = xyz[:, one] - xyz[:, other]
@@ -332,6 +337,25 @@ def _judged(
     inliers, precision = (np.where(undone, accounts[1][i], accounts[0][i]) for i in (1, 2))
     detections = np.where(undone[..., None], accounts[1][0], accounts[0][0])
     return Verdicts(detections, inliers, swapped, precision)
+
+
+def _with_unanimous(
+    verdicts: Verdicts, evidence: Evidence, images: FloatArray, slopes: FloatArray, model: Model
+) -> Verdicts:
+    """Believe what all sure views agree on, however sudden or rare: they do not err together.
+
+    Two can agree by chance, so neither may have doubted it.
+    """
+    sure = (evidence.scores >= CONFIDENT) & (verdicts.swapped < 0.5)
+    enough = (sure.sum(axis=0) > 2) | ((sure & ~evidence.doubted).sum(axis=0) > 1)
+    at = enough & (sure & (verdicts.inliers < 0.5)).any(axis=0)
+    roots = (sure / np.sqrt(np.minimum(model.noise, _CLOSE)[:, None]))[:, at, None]
+    errors, slopes = (evidence.detections - images)[:, at] * roots, slopes[:, at] * roots[..., None]
+    normal = (slopes.swapaxes(2, 3) @ slopes).sum(axis=0) + np.eye(3) / _LOOSE
+    shift = np.linalg.solve(normal, np.einsum("vndi,vnd->ni", slopes, errors)[..., None])
+    at[at] = np.square(errors - (slopes @ shift)[..., 0]).sum(axis=(0, 2)) < _UNANIMOUS * (sure[:, at].sum(axis=0) - 1.5)
+    inliers, precision = (np.where(sure & at, 1, each) for each in (verdicts.inliers, verdicts.precision))
+    return replace(verdicts, inliers=inliers, precision=precision)
 
 
 def _with_noise(

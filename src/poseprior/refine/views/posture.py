@@ -38,9 +38,13 @@ class Posture:
         shares, seen = fixed[counts[full].argmax()] * 1.0, fixed.sum(axis=0)
         for _ in range(3):
             poses = _aligned(xyz, mean, fixed * shares + 1e-6)[0]
-            mean = np.einsum("tk,tki->ki", fixed + 1e-6, poses) / (fixed + 1e-6).sum(axis=0)[:, None]
+            mean = (
+                np.einsum("tk,tki->ki", fixed + 1e-6, poses) / (fixed + 1e-6).sum(axis=0)[:, None]
+            )
             offsets = (poses - mean) * fixed[..., None]
-            variances = (np.square(offsets).sum(axis=(0, 2)) + _UNKNOWN * (seen < _FEWEST_FRAMES)) / (seen + 1e-6)
+            variances = (
+                np.square(offsets).sum(axis=(0, 2)) + _UNKNOWN * (seen < _FEWEST_FRAMES)
+            ) / (seen + 1e-6)
             shares = 1 / (variances + np.median(variances) + _LEAST_VARIANCE)
 
         rows, known = offsets.reshape(len(xyz), -1), fixed.repeat(3, axis=1) * 1.0
@@ -71,7 +75,9 @@ class Posture:
         return precision.reshape(*xyz.shape, *self.mean.shape), -pulls.reshape(xyz.shape) @ scaled
 
 
-def _aligned(xyz: FloatArray, mean: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _aligned(
+    xyz: FloatArray, mean: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
     """Lay each pose over ``mean`` by Kabsch's method, and return them and their rotations."""
     shares = (weights / weights.sum(axis=1, keepdims=True))[:, None]
     centred = xyz - shares @ xyz

@@ -23,6 +23,7 @@ from poseprior.wording import counted
 _CONVINCED = HARM / (1 + HARM)
 _IN_DOUBT = 0.25  # a detection less likely than this to be right loses its score
 _WITHHOLDING = ("repair", "keep", "keep_scores")
+_NEAR_MISS = 2  # times a hit's distance: how far a sure detection may be from the others' place
 _FACTORS = np.geomspace(16, 0.5, 21)[:, None]
 
 
@@ -63,6 +64,8 @@ def _path(view: int, evidence: Evidence, posterior: Posterior) -> tuple[FloatArr
     centre, count = np.median(images, axis=(0, 1)), scores.shape[1]
     track = _as_track((xy - centre) * (scores > 0)[..., None], scores, evidence.starts)
     kept = (inliers > np.where(scores >= CONFIDENT, 1 - _CONVINCED, 0.5)) & (scores > 0)
+    # A view may see a movement better than the others, so a sure near miss is no fault.
+    kept |= (scores >= CONFIDENT) & ~evidence.doubted[view] & (length(xy - images) < _NEAR_MISS * _radius(images))
     anchor = motion.Belief(
         padded(np.moveaxis(images - centre, -1, 0)), padded(posterior.variance[view])
     )
@@ -96,7 +99,8 @@ def in_view(
         inside &= ((xy >= 0) & (xy * size <= camera.size)).all(axis=-1)
     hit = steps.within(radius**2, variance) * inside
 
-    elsewhere = length(xy - evidence.detections[view]) > radius
+    firm = (given >= CONFIDENT) & ~evidence.doubted[view]
+    elsewhere = length(xy - evidence.detections[view]) > radius * np.where(firm, _NEAR_MISS, 1)
     right = np.where(swap > 0.5, 1 - swap, inliers * (1 - swap))
     # One camera's word against another's decides nothing: the witnesses may be wrong instead.
     odds = fault_odds(unswapped(evidence, posterior)[1], np.False_).clip(max=1)
@@ -108,7 +112,8 @@ def in_view(
     wrong = (right < _IN_DOUBT) & elsewhere
     moved = (given == 0) | (wrong & (hit * (1 - right) > harm * right))
     # Where its own view has convicted it too, only the place is in question.
-    agreed = evidence.doubted[view] & ((inliers < 0.5) | (swap > 0.5)) & (hit > 0.5)
+    agreed = evidence.doubted[view] & ((inliers < 0.5) | (swap > 0.5))
+    agreed &= np.minimum(hit, hit_rate) > harm / (1 + harm)
     moved, right = moved | agreed, np.where(agreed, np.minimum(right, 1 - _CONVINCED), right)
     rejected = wrong & ~moved & (given >= FAINT)
     smoothed = ~moved & ~elsewhere & (given > 0) & (swap <= 0.5) & (inliers > 0.5)
@@ -193,6 +198,8 @@ def chances_3d(evidence: Evidence, posterior: Posterior) -> FloatArray:
     axes = total**2 / np.square(variances).sum(axis=-1)  # Satterthwaite's
     hit = fdtr(axes, 6, HIT_DISTANCE**2 / total)
     # With one camera, distance comes from the body's size alone, whose errors do not average out.
-    fixed = np.broadcast_to((posterior.inliers.sum(axis=0) > 1.5).any(axis=1, keepdims=True), track.scores.shape)
+    fixed = np.broadcast_to(
+        (posterior.inliers.sum(axis=0) > 1.5).any(axis=1, keepdims=True), track.scores.shape
+    )
     hit /= 1 + np.square(np.minimum(*track.lags(fixed))[:, :1] / NEAR)
     return np.asarray(hit * np.maximum(scores, occluded))
