@@ -24,7 +24,9 @@ _OUTLIERS, _SWAPS = 0.05, 0.03  # their prior shares among sure detections
 _DOUBTED = 10  # the factor on an outlier's odds, if its own view has overruled it
 _GUESSED_NOISE = 10  # times a sure point's variance, at a score of 0
 _UNANIMOUS = 6  # times the noise: the most squared miss for each further view, if they all agree
-_CLOSE = 0.025**2  # the most noise that is allowed for in that, lest a poor view agree with anything
+_CLOSE = (
+    0.025**2
+)  # the most noise that is allowed for in that, lest a poor view agree with anything
 _MOST_AR = 0.95
 _PARTNERS = 4  # to which each point keeps its distance
 _PERSISTENCE = (
@@ -353,8 +355,12 @@ def _with_unanimous(
     errors, slopes = (evidence.detections - images)[:, at] * roots, slopes[:, at] * roots[..., None]
     normal = (slopes.swapaxes(2, 3) @ slopes).sum(axis=0) + np.eye(3) / _LOOSE
     shift = np.linalg.solve(normal, np.einsum("vndi,vnd->ni", slopes, errors)[..., None])
-    at[at] = np.square(errors - (slopes @ shift)[..., 0]).sum(axis=(0, 2)) < _UNANIMOUS * (sure[:, at].sum(axis=0) - 1.5)
-    inliers, precision = (np.where(sure & at, 1, each) for each in (verdicts.inliers, verdicts.precision))
+    at[at] = np.square(errors - (slopes @ shift)[..., 0]).sum(axis=(0, 2)) < _UNANIMOUS * (
+        sure[:, at].sum(axis=0) - 1.5
+    )
+    inliers, precision = (
+        np.where(sure & at, 1, each) for each in (verdicts.inliers, verdicts.precision)
+    )
     return replace(verdicts, inliers=inliers, precision=precision)
 
 

@@ -65,7 +65,11 @@ def _path(view: int, evidence: Evidence, posterior: Posterior) -> tuple[FloatArr
     track = _as_track((xy - centre) * (scores > 0)[..., None], scores, evidence.starts)
     kept = (inliers > np.where(scores >= CONFIDENT, 1 - _CONVINCED, 0.5)) & (scores > 0)
     # A view may see a movement better than the others, so a sure near miss is no fault.
-    kept |= (scores >= CONFIDENT) & ~evidence.doubted[view] & (length(xy - images) < _NEAR_MISS * _radius(images))
+    kept |= (
+        (scores >= CONFIDENT)
+        & ~evidence.doubted[view]
+        & (length(xy - images) < _NEAR_MISS * _radius(images))
+    )
     anchor = motion.Belief(
         padded(np.moveaxis(images - centre, -1, 0)), padded(posterior.variance[view])
     )
