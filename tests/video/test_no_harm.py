@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.ndimage import median_filter
+from stills import NAMES as PHOTOGRAPHED
+from stills import photographs
 from tracks import NAMES, NOSE, PAW, SIZE, dog, faulty, jittered, misses, points, refined, track
 
 import poseprior
@@ -198,3 +200,11 @@ def test_a_seldom_seen_paw_loses_its_jumps():
     result = refined(xy, scores)
     assert misses(result.xy, truth)[rows, PAW].max() < 0.06
     np.testing.assert_array_equal(result.xy[hidden, PAW], xy[hidden, PAW])
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5, 10, 30])
+def test_a_few_numbered_photographs_are_not_smoothed_into_each_other(rows):
+    xy = photographs(rows, seed=rows)
+    result = refined(xy, sure(xy), names=PHOTOGRAPHED)
+    assert (result.moved < 0.05 * body_size(xy)[:, None]).mean() > 0.99
+    assert (result.poses.scores > CUTOFF).mean() > 0.99

@@ -13,7 +13,7 @@ from poseprior.refine.settings import Settings
 from poseprior.scores import CONFIDENT, reaching, sure_score
 
 _OFF_ANY_IMAGE = 1e9  # pixels; such a coordinate is a placeholder, and would overflow float32
-_FEWEST_PAIRS, _MOST_PAIRS = 20, 300  # of consecutive rows, for telling whether they are frames
+_FEWEST_PAIRS, _MOST_PAIRS = 3, 300  # of consecutive rows, for telling whether they are frames
 _APART, _AS_FAR = 0.15, 0.75  # shares of body size, and of the distance between any two rows
 
 

@@ -173,7 +173,8 @@ def self_check(
     """
     misses = misses[np.isfinite(misses)]
     if not misses.size:
-        verdict = "There is too little data for a self-check: look at the changes in a report."
+        consequence = ": look at the changes in a report" if trust else ", so nothing is changed"
+        verdict = f"There is too little data for a self-check{consequence}."
         return SelfCheck(body.name, float("nan"), trust, verdict)
     error = float(np.median(misses))
     verdict = (
