@@ -142,3 +142,13 @@ def test_what_one_camera_alone_places_is_near_but_not_vouched_for(calibration):
     track = poseprior.refine(views, views=True, calibration=calibration).track
     assert error_3d(track, dog_3d())[70:].mean() < 0.2  # 5% of the camera's distance
     assert track.scores[:70].min() > 0.6 > track.scores[80:].max()
+
+
+def test_an_animal_that_changes_slots_is_not_doubled(calibration):
+    views, slot = filmed(dog_3d()), np.arange(2 * FRAMES) % 2
+    both = views["cam1"].take(np.arange(2 * FRAMES) // 2)
+    both.xy[slot != ((both.frames >= 50) & (both.frames < 70))] = np.nan
+    views["cam1"] = replace(both, tracks=slot, track_names=("a", "b"), slots=True)
+    results = poseprior.refine(views, views=True, calibration=calibration)
+    np.testing.assert_array_equal(results[0].poses.present, both.present)
+    assert np.median(results.track.cameras[50:70]) == 3

@@ -83,3 +83,14 @@ def test_a_3d_track_comes_back_whole(tmp_path, name):
     np.testing.assert_array_equal(np.isnan(refined), np.isnan(xyz))
     assert errors[40, PAW] < 0.015
     assert np.nanmedian(errors) < 0.85 * np.nanmedian(before)
+
+
+def test_3d_animals_stay_in_their_columns(tmp_path):
+    pair = np.stack([dog_3d(), dog_3d(gait="trot") + np.array([0, 0, 3])], axis=1)
+    pair[60:] = pair[60:, ::-1].copy()
+    levels = ["scorer", "individuals", "bodyparts", "coords"]
+    columns = pd.MultiIndex.from_product([["DLC"], ["a", "b"], NAMES, list("xyz")], names=levels)
+    pd.DataFrame(pair.reshape(FRAMES, -1), columns=columns).to_csv(tmp_path / "pair.csv")
+    [output] = poseprior.refine_files(tmp_path / "pair.csv").outputs.values()
+    back = pd.read_csv(output, header=[0, 1, 2, 3], index_col=0).to_numpy().reshape(pair.shape)
+    assert np.abs(back - pair).max() < 0.05

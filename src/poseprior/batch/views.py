@@ -66,7 +66,7 @@ def refine_3d(job: Job, request: Request) -> str | None:
     with claimed(job.target, [job.source], force=request.force):
         xyz = np.dstack([poses.xy, np.asarray(poses.scores)])
         with concerning(job.source):
-            views = together.refine_each(spatial.projections(poses, xyz), request.settings)
+            views = together.refine_in_place(spatial.projections(poses, xyz), request.settings)
         xyz, repaired = spatial.combined(xyz, views)
         tracks_3d.save(replace(poses, xy=xyz[..., :2], scores=xyz[..., 2]), job.source, job.target)
     return (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from poseprior.cameras import Track3d
 from poseprior.errors import PosepriorError, concerning
-from poseprior.poses import Poses, Refinement
+from poseprior.poses import Poses, Reason, Refinement
 from poseprior.refine import pipeline, sampling, windows
 from poseprior.refine.settings import Settings
 from poseprior.wording import option
@@ -26,6 +26,11 @@ def refine_each(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]
             model = pipeline.adapt(contents, prior, settings)
             results[at] = windows.refined_whole(contents.poses, model)
     return [results[at] for at in sorted(results)]
+
+
+def refine_in_place(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]:
+    """Refine each view with every pose left in its row, so that the results still pair up."""
+    return refine_each(inputs, replace(settings, repair=settings.repair - {Reason.IDENTITY}))
 
 
 def refine_views(
@@ -47,7 +52,8 @@ def refine_views(
     for label, poses in zip(labels, inputs, strict=True):
         recording.check_view(label, poses)
     freely = replace(settings, repair=Settings().repair, keep_scores=False)
-    results, track = recording.refine_views(labels, refine_each(inputs, freely), cameras, settings)
+    alone = refine_in_place(inputs, freely)
+    results, track = recording.refine_views(labels, alone, cameras, settings)
     return results, track if calibration else None
 
 
