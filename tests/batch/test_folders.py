@@ -36,6 +36,16 @@ def test_a_folder_keeps_its_tree_and_passes_over_what_is_no_prediction(tmp_path)
     assert before.items() <= tree(tmp_path).items()
 
 
+def test_the_report_names_the_files_that_were_passed_over(tmp_path):
+    write_clips(tmp_path, "a.csv")
+    (tmp_path / "notes.pdf").write_text("notes")
+    (tmp_path / "weights.csv").write_text("mouse,grams\nA,21\n")
+    refine_files(tmp_path, report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "notes.pdf: not poses" in page
+    assert "weights.csv: not poses" in page
+
+
 def test_where_outputs_go(tmp_path):
     write_clips(tmp_path, "one/a.csv", "one/b.csv", "two/a.csv")
     one, two, out = tmp_path / "one", tmp_path / "two", tmp_path / "out"

@@ -37,13 +37,13 @@ class Walk:
     Attributes:
         wanted: Says whether a file may be an input.
         labels: Whether DeepLabCut's files of people's labels may be.
-        passed_over: How many files were no input, by reason.
+        passed_over: Why each file that is no input was left out.
         unreadable: Why each folder that could not be searched failed.
     """
 
     wanted: Callable[[Path], bool] = _may_hold_poses
     labels: bool = False
-    passed_over: Counter[str] = field(default_factory=Counter)
+    passed_over: dict[Path, str] = field(default_factory=dict)
     unreadable: dict[Path, str] = field(default_factory=dict)
 
     def inputs(self, folder: Path, output: Path | None = None) -> list[Path]:
@@ -55,7 +55,7 @@ class Walk:
         """Return the error for a search of ``inputs`` that did not succeed."""
         for why in self.unreadable.values():
             return PosepriorError(why)
-        return nothing_found(inputs, self.passed_over)
+        return nothing_found(inputs, Counter(self.passed_over.values()))
 
     def _search(self, folder: Path, visited: set[Identity | None]) -> Iterator[Path]:
         if file_identity(folder) in visited:  # The output, or a loop of links.
@@ -75,7 +75,7 @@ class Walk:
                 if path.name != DEFAULT_FOLDER or not any(path.rglob(f"*{SIDE_SUFFIX}")):
                     yield from self._search(path, visited)
             elif reason := self._reason_to_pass(path):
-                self.passed_over[reason] += 1
+                self.passed_over[path] = reason
             else:
                 yield path
 
@@ -182,7 +182,7 @@ def _without_collisions(jobs: list[Job], walk: Walk) -> list[Job]:
     for job in jobs:
         writer = targets.get(file_identity(job.source))
         if writer and writer is not job and file_identity(side_path(job.source)):
-            walk.passed_over[OWN] += 1
+            walk.passed_over[job.source] = OWN
             continue
         if writer:
             refuse_inputs(writer.target, [job.source])

@@ -253,7 +253,12 @@ def _in_rows_of(written: Poses, refinement: Refinement) -> Refinement:
     if before.scores is not None and given.original.scores is not None:
         before.scores[found >= 0] = given.original.scores
     return replace(
-        result, original=before, checks=given.checks, notes=given.notes, settings=given.settings
+        result,
+        original=before,
+        checks=given.checks,
+        notes=given.notes,
+        settings=given.settings,
+        crossings=given.crossings,
     )
 
 

@@ -71,7 +71,7 @@ class Batch:
         finished: The files that an earlier run had finished, with the same input and settings.
         in_3d: The files of 3D tracks that this run wrote, which have no side files.
         failed: One line for each input that was not refined, which names it and says why.
-        passed_over: How many files in the folders were no input, by reason.
+        others: Why each file in the folders that is no input was passed over.
         learnt: The priors that this run saved, one for each group of files.
         reused: Those that an earlier run had saved.
         notes: Further sentences for the summary.
@@ -81,10 +81,15 @@ class Batch:
     finished: list[Job] = field(default_factory=list)
     in_3d: list[Job] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)
-    passed_over: Counter[str] = field(default_factory=Counter)
+    others: dict[Path, str] = field(default_factory=dict)
     learnt: list[Path] = field(default_factory=list)
     reused: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed_over(self) -> Counter[str]:
+        """How many files in the folders were no input, by reason."""
+        return Counter(self.others.values())
 
     @property
     def outputs(self) -> dict[Path, Path]:
@@ -187,7 +192,7 @@ def refine_files(
                     batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
                 _retry_in_3d(batch, jobs, request)
         batch.failed |= walk.unreadable
-        batch.passed_over += walk.passed_over
+        batch.others |= walk.passed_over
         if not (batch.outputs or batch.failed):
             raise nothing_found(inputs, batch.passed_over)
         if report and (batch.refined or batch.finished):
@@ -250,8 +255,9 @@ def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
     top = os.path.commonpath([path.parent for path in outputs])
     pieces = {path.relative_to(top).as_posix(): partial(sidefile.pieces, path) for path in outputs}
     failures = sorted(batch.failed.values())
+    others = [f"{path}: {why}" for path, why in sorted(batch.others.items())]
     # The caller has claimed the path already.
-    write_report(pieces, report, images=images, failures=failures, force=True)
+    write_report(pieces, report, images=images, failures=failures, passed_over=others, force=True)
     batch.notes.append(f"Wrote the report: {report}")
 
 
@@ -293,9 +299,9 @@ class Run:
             for job, size, room in zip(jobs, sizes, rooms, strict=True)
         ]
         work = partial(resume.inspect, request=self.request)
-        inputs = list(self._map("Reading", work, tasks).values())
-        self._outcome.passed_over[OTHER] += inputs.count(None)
-        return [found for found in inputs if found]
+        inputs = self._map("Reading", work, tasks)
+        self._outcome.others |= {jobs[at].source: OTHER for at in inputs if not inputs[at]}
+        return [found for found in inputs.values() if found]
 
     def _refine_each(self, inputs: list[Input]) -> None:
         choices = [PriorChoice(resume.own_name([s], self.request), True) for s in inputs]

@@ -48,7 +48,7 @@ def command(
         str | None,
         typer.Option(
             metavar="KIND,...|none",
-            help="Which of noise, outliers, swaps and gaps to repair; by default all. "
+            help="Which of noise, outliers, swaps, gaps and identities to repair; by default all. "
             "The rest are only flagged, in the side file.",
         ),
     ] = None,

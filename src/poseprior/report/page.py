@@ -129,6 +129,8 @@ def _methods_paragraph(
         f"({repaired / max(tally.points, 1):.1%}; {counts}); the others moved by a median of "
         f"{tally.median_move:.2%} of body size."
     )
+    if tally.switched:
+        paragraph += f" {counted(tally.switched, 'pose')} went back to the right animal's track."
     scores = (
         "Where predictions had scores, a repaired point's was replaced by the estimated "
         f"probability that it lies within {HIT_DISTANCE:.0%} of body size of its true position, on "

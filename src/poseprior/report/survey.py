@@ -58,6 +58,7 @@ def animal_name(poses: Poses, track: int) -> str:
 def undecided(refinement: Refinement) -> BoolArray:
     """Return (rows, keypoints) which points were doubted but not moved: rejected, or flagged."""
     doubted = refinement.repaired | (refinement.reasons > Reason.NOISE)
+    doubted &= ~refinement.retracked
     before, after = refinement.original.xy[doubted], refinement.xy[doubted]
     doubted[doubted.copy()] = ((before == after) | np.isnan(after)).all(axis=1)
     return np.asarray(doubted)
@@ -66,7 +67,8 @@ def undecided(refinement: Refinement) -> BoolArray:
 def point_marks(refinement: Refinement) -> IntArray:
     """Return (rows, keypoints) each point's place in ``ALL_MARKS``; -1 if it has no mark."""
     marks = np.full(refinement.repaired.shape, -1, np.int8)
-    marks[refinement.repaired] = _mark_indices(refinement.reasons[refinement.repaired])
+    changed = refinement.repaired | refinement.retracked
+    marks[changed] = _mark_indices(refinement.reasons[changed])
     marks[undecided(refinement)] = len(MARKS)
     return marks
 
