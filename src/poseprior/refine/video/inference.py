@@ -169,9 +169,8 @@ def second_pass(
         possible[outliers.stale(track)] *= _STALE
     # A detector that has lost most of a pose has seldom kept the rest.
     lost = across((1 - first.inliers) * track.confident)
-    possible *= (
-        1 - np.square(np.maximum(lost - 1, 0) / (across(track.confident) + 1e-3))
-    ) ** _TOGETHER
+    share = np.maximum(lost - 1, 0) / (across(track.confident) + 1e-3)
+    possible *= (1 - np.square(share)) ** _TOGETHER
     motions = motion_models(first, coupling, detector.jitter)
     inliers = outliers.by_motion_and_body(
         track, motions, jitter, detector.jump_rates, rates, first.densities, possible

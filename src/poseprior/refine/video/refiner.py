@@ -1,4 +1,4 @@
-"""The refiner for tracks: what files share, what each measures of itself, and its self-check."""
+"""The refiner for tracks: what files share, and what each measures of itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from poseprior.prior.views import DepthModel, sample_views
 from poseprior.refine.refiner import Adapted, Clip
 from poseprior.refine.summary import off_the_rig, self_check
 from poseprior.refine.uncertainty import hit_rates
-from poseprior.refine.video import inference, motion, outliers, steps, swaps
+from poseprior.refine.video import inference, motion, outliers, selfcheck, steps, swaps
 from poseprior.refine.video.bones import Bones, RigBones
 from poseprior.refine.video.inference import TrackModel
 from poseprior.refine.video.shapes import adapted_views, confident_poses, fit_shapes
@@ -25,12 +25,8 @@ from poseprior.scores import FAINT, reaching, sure_score
 
 _EXAMPLES = 1000  # poses of each kind, and of each file for its own shapes
 _MEASURED_FRAMES, _EXCERPT = 4000, 250
-_PLANTED = 0.05  # the share of a track that the self-check damages
-_SHORT, _LONGEST = 5, 8  # frames of each point that it damages at least, and at a time
 _USELESS = 0.12  # the median error, in body sizes, beyond which frames say nothing of each other
 _SUSPECT = 0.2  # the probability of a swap
-_PRIOR_SWAPS = 30  # points that are taken to have been put back rightly
-_FEWEST_HIDDEN = 10
 _LEVELS = np.linspace(1, 0, 101)
 
 
@@ -108,14 +104,14 @@ class VideoRefiner:
             return Adapted(None)
         detector, rng = _measured(track, body, shared, self.seed), np.random.default_rng(self.seed)
         first = inference.first_pass(track, detector)
-        detector = replace(detector, swap_precision=_swap_precision(first, detector, rng))
+        detector = replace(detector, swap_precision=selfcheck.swap_precision(first, detector, rng))
         inliers = first.path.xy + first.inliers * (first.track.xy - first.path.xy)
         coupling = motion.fit_coupling(track, inliers, detector.jitter)
         motion_models = inference.motion_models(first, coupling, detector.jitter)
         rates = outliers.point_rates(first.track, motion_models, first.densities, first.jitter)
         misfits = np.quantile(inference.misfit(first), _LEVELS[::-1])
 
-        misses, variance_scale = _hidden_points(first, detector, coupling, rates, rng)
+        misses, variance_scale = selfcheck.hidden_points(first, detector, coupling, rates, rng)
         checked = inference.CheckResult(variance_scale, padded(hits := hit_rates(misses)))
         model = FileVideo(*scales, detector, coupling, rates, checked, misfits, shared.depth)
         tested = misses[np.isfinite(misses)]
@@ -135,16 +131,12 @@ class VideoRefiner:
         decision = inference.decide(track, first, posterior, state.detector.bones, state.checked)
 
         rows, rejected = track.rows, np.zeros(result.reasons.shape, bool)
-        xy = (
-            posterior.path.xy[..., :count].transpose(1, 2, 0).astype(float) * state.size
-            + track.origin
-        )
+        path = posterior.path.xy[..., :count].transpose(1, 2, 0)
+        xy = path.astype(float) * state.size + track.origin
         placed = decision.placed[:, :count]
         result.xy[rows] = np.where(placed[..., None], xy, np.nan)
         # Student's t with six degrees of freedom has 1.5 times its squared scale as its variance.
-        result.covariance[rows] = variance[:, :count, None] * np.multiply(
-            [1.5, 0, 1.5], state.size**2
-        )
+        result.covariance[rows] = 1.5 * state.size**2 * variance[:, :count, None] * [1, 0, 1]
         result.confidence[rows] = decision.confidence[:, :count]
         result.reasons[rows] = decision.reasons[:, :count]
         result.plausibility[rows] = np.interp(inference.misfit(first), state.misfits, _LEVELS)
@@ -176,9 +168,8 @@ def _scales(clips: Sequence[Clip]) -> tuple[float, float]:
         if sizes.any():
             return sure, float(np.median(sizes[sizes > 0]))
     # A lone point has no size, so that of its travels stands in.
-    return sure, float(
-        np.nan_to_num(body_size(np.r_[xy.reshape(-1, 2), [[np.nan] * 2]]))
-    ) / 4 or 1.0
+    travels = body_size(np.r_[xy.reshape(-1, 2), [[np.nan, np.nan]]])
+    return sure, float(travels / 4) if travels > 0 else 1.0
 
 
 def _steady(track: Track) -> BoolArray:
@@ -218,65 +209,3 @@ def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> Track
         return detector
     examples = shared.poses, shared.views
     return replace(detector, shapes=fit_shapes(poses, known, examples, body.mirror, seed))
-
-
-def _episodes(frames: int, count: int, rng: np.random.Generator) -> BoolArray:
-    """Return (frames, count): short random stretches in which to plant a fault."""
-    share, longest = np.clip(_SHORT / frames, _PLANTED, 0.25), min(_LONGEST, 1 + frames // 8)
-    begins = rng.random((frames, count)) < 2 * share / (longest + 1)
-    times = np.arange(frames)[:, None]
-    ends = begins * (times + rng.integers(1, longest + 1, begins.shape))
-    return np.asarray(times < np.maximum.accumulate(ends))
-
-
-def _hidden_points(
-    first: inference.FirstPass,
-    detector: TrackModel,
-    coupling: Float32Array,
-    rates: outliers.PointRates,
-    rng: np.random.Generator,
-) -> tuple[FloatArray, float]:
-    """Hide confident points and fill them in.
-
-    Returns their misses (frames, points) in body sizes, NaN for the other points, and the factor
-    on the posterior's variance under which those are likeliest.
-    """
-    track = first.track
-    hidden = _episodes(len(track), track.scores.shape[1], rng) & track.seen
-    hidden[~(track.seen & ~hidden).any(axis=1)] = False
-    detector = replace(
-        detector, limbs=swaps.Limbs(detector.limbs.joints[:0]), swap_rates=np.empty(0)
-    )
-    again = inference.first_pass(replace(track, scores=track.scores * ~hidden), detector)
-    path = inference.second_pass(again, detector, coupling, rates).path
-    tested = hidden & track.confident & (first.inliers > 0.5)
-    tested &= np.add(*track.lags(again.track.seen)) <= 2 * _LONGEST  # as a trusted fill would be
-    tested &= tested.sum() >= _FEWEST_HIDDEN
-    squares = squared(track.xy - path.xy)
-    misses = np.where(tested, np.sqrt(squares) / inference.local_size(track, path), np.nan)
-    factors = np.geomspace(8, 0.25, 21, dtype=np.float32)[:, None]
-    fits = steps.student(squares[tested], factors * path.variance[tested] + first.jitter[tested])
-    # One imagined miss keeps a small check from going far from 1.
-    best = (np.log(fits + 1e-30).sum(axis=1) - np.square(np.log(factors[:, 0]))).argmax()
-    return misses[:, : track.count], float(factors[best, 0])
-
-
-def _swap_precision(
-    first: inference.FirstPass, detector: TrackModel, rng: np.random.Generator
-) -> float:
-    """Plant swaps, and return the share of the changes that undo them rather than spread them."""
-    track, limbs = first.track, detector.limbs
-    if not len(limbs.joints):
-        return 1.0
-    sides = detector.mirror[limbs.joints[:, 0]] == limbs.joints[:, 1]
-    episodes = _episodes(len(track), len(limbs.each()), rng)[
-        :, np.cumsum(limbs.joints[:, 2] == 0) - 1
-    ]
-    planted = swaps.undo(track, episodes * sides * 1.0, limbs, 0.5)[0]
-    damaged = track.swapped(planted)
-    inertia = steps.by_inertia(damaged, detector.jitter)
-    found = inference.infer_swaps(damaged, inertia, first.limits, detector)[0]
-    # Only a change that goes far enough to matter is counted.
-    far = (squared(damaged.swapped(found).xy - damaged.xy) > steps.JUMP / 4) & damaged.confident
-    undone = np.count_nonzero(far & (found == planted))
-    return (undone + _PRIOR_SWAPS) / (np.count_nonzero(far) + _PRIOR_SWAPS)
