@@ -207,7 +207,7 @@ def _as_views(
 
     views = [job for job in jobs if job.named or io.recognised(job.source)]
     together.check_options(True, len(views), calibration, xyz)
-    batch = Batch(passed_over=Counter({OTHER: len(jobs) - len(views)}))
+    batch = Batch(others={job.source: OTHER for job in jobs if job not in views})
     for job, result in zip(views, refine_views(views, request, calibration, xyz), strict=True):
         batch.refined[job] = Written(Tally.of(result), result.checks, result.notes)
     if xyz:
