@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,10 @@ from poseprior.errors import PosepriorError, cannot, needs_extra
 from poseprior.filenames import IMAGE_FORMATS, is_image
 
 with needs_extra("video", "Reading images and video"):
-    import av
     from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
 
 Picture = NDArray[np.uint8]
 """(height, width, 3) red, green and blue."""
@@ -123,7 +126,10 @@ def open_video(path: Path) -> Video:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[av.container.InputContainer]:
+def _opened(path: Path) -> Iterator["InputContainer"]:
+    with needs_extra("video", "Reading video"):
+        import av
+
     try:
         # An open file, and no protocols: a name or a playlist cannot send FFmpeg elsewhere.
         with (
