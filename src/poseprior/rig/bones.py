@@ -186,7 +186,8 @@ _PAIRED_MARKS: dict[str, tuple[str, Offset]] = {
 # fmt: on
 
 
-def _on_side(side: str, hinge: str, offset: Offset) -> tuple[str, Offset]:
+def on_side(side: str, hinge: str, offset: Offset) -> tuple[str, Offset]:
+    """Return a place, given for either side, on the left or the right."""
     paired = any(hinge == link[0] for _, chain in _PAIRED_CHAINS for link in chain)
     across = -1 if side == "right" else 1
     mirrored = {name: (x, across * y, z) for name, (x, y, z) in offset.items()}
@@ -201,7 +202,7 @@ def _hinges() -> Iterator[tuple[str, Hinge]]:
     for side in SIDES:
         for parent, chain in _PAIRED_CHAINS:
             for name, axis, limits, offset in chain:
-                sided, offset = _on_side(side, name, offset)
+                sided, offset = on_side(side, name, offset)
                 sense = -1 if side == "right" and axis != PITCH else 1
                 yield sided, Hinge(parent, axis, limits, offset, sense)
                 parent = sided
@@ -211,9 +212,7 @@ HINGES = dict(_hinges())
 """Every hinge, parents first."""
 
 MARKS = _MIDLINE_MARKS | {
-    f"{side}_{name}": _on_side(side, *mark)
-    for side in SIDES
-    for name, mark in _PAIRED_MARKS.items()
+    f"{side}_{name}": on_side(side, *mark) for side in SIDES for name, mark in _PAIRED_MARKS.items()
 }
 """Each landmark's hinge and offset."""
 
@@ -250,14 +249,15 @@ class Figure:
 
     def pivot(self, name: str) -> FloatArray:
         """Return (3, poses): where a hinge sits, once its parent is set."""
-        return self._locate(HINGES[name].parent, HINGES[name].offset)
+        return self.locate(HINGES[name].parent, HINGES[name].offset)
 
     def landmarks(self) -> FloatArray:
         """Return (poses, landmarks, 3), once every hinge is set."""
-        points = np.stack([self._locate(*MARKS[name]) for name in LANDMARKS])
+        points = np.stack([self.locate(*MARKS[name]) for name in LANDMARKS])
         return np.ascontiguousarray(points.transpose(2, 0, 1), dtype=float)
 
-    def _locate(self, hinge: str, offset: Offset) -> FloatArray:
+    def locate(self, hinge: str, offset: Offset) -> FloatArray:
+        """Return the point at ``offset`` in the frame of ``hinge``."""
         point, axes = self.frames[hinge]
         for dimension, shares in offset.items():
             for share, axis in zip(shares, axes, strict=True):

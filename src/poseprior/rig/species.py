@@ -91,7 +91,7 @@ _HABITS = {
 }
 
 # Its share of the generic animal.
-_GENERIC_SHARES = (0.11, 0.18, 0.17, 0.06, 0.12, 0.09, 0.06, 0.09, 0.03, 0.03, 0.06)
+GENERIC_SHARES = (0.11, 0.18, 0.17, 0.06, 0.12, 0.09, 0.06, 0.09, 0.03, 0.03, 0.06)
 # fmt: on
 
 SPECIES = ("generic", *_COLUMNS)
@@ -152,7 +152,7 @@ def _ancestry(count: int, species: str, rng: np.random.Generator) -> FloatArray:
     pure = np.eye(len(_COLUMNS))
     if species != "generic":
         return pure[:, np.full(count, _COLUMNS.index(species))]
-    first, second = rng.choice(len(_COLUMNS), (2, count), p=_GENERIC_SHARES)
+    first, second = rng.choice(len(_COLUMNS), (2, count), p=GENERIC_SHARES)
     share = 0.5 * rng.random(count) ** 2
     return np.asarray((1 - share) * pure[:, first] + share * pure[:, second])
 

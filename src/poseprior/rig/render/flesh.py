@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poseprior.arrays import FloatArray
-from poseprior.rig.bones import MARKS, SIDES, Figure, Offset, _on_side
+from poseprior.rig.bones import MARKS, SIDES, Figure, Offset, on_side
 from poseprior.rig.species import SPECIES, Build
 
 
@@ -148,7 +148,7 @@ def _cones() -> Iterator[tuple[Part, _End, _End]]:
     def placed(end: _End, side: str) -> _End:
         if isinstance(end.place, str):
             return end._replace(place=MARKS[f"{side}_{end.place}" if side else end.place])
-        return end._replace(place=_on_side(side, *end.place)) if side else end
+        return end._replace(place=on_side(side, *end.place)) if side else end
 
     for side, chains in [("", _MIDLINE), *((side, _PAIRED) for side in SIDES)]:
         for part, chain in chains:
@@ -178,6 +178,6 @@ def sample_flesh(
     def sphere(end: _End) -> FloatArray:
         assert not isinstance(end.place, str)
         radius = sum(share * sizes[name] for name, share in end.radius.items())
-        return np.vstack([figure._locate(*end.place), radius, np.full(count, end.extremity)])
+        return np.vstack([figure.locate(*end.place), radius, np.full(count, end.extremity)])
 
     return np.array([[sphere(end) for end in ends] for _, *ends in _CONES]).transpose(3, 0, 1, 2)

@@ -13,7 +13,7 @@ from poseprior.kernels.runtime import in_parallel
 from poseprior.rig.cameras import VIEWS, sample_cameras
 from poseprior.rig.render import paint
 from poseprior.rig.render.flesh import PARTS, Part, sample_flesh
-from poseprior.rig.species import _GENERIC_SHARES, SPECIES, check_species, sample_builds
+from poseprior.rig.species import GENERIC_SHARES, SPECIES, check_species, sample_builds
 from poseprior.rig.stills import sample_figures
 from poseprior.schemes.landmarks import LANDMARKS
 
@@ -91,7 +91,7 @@ def _shots(species: str, cameras: FloatArray, seed: list[int]) -> list[_Shot]:
     rng = np.random.default_rng(seed)
     kinds = np.full(len(cameras), species)
     if species == "generic":
-        kinds = rng.choice(SPECIES[1:], len(cameras), p=_GENERIC_SHARES)
+        kinds = rng.choice(SPECIES[1:], len(cameras), p=GENERIC_SHARES)
     shots: dict[int, _Shot] = {}
     for kind in np.unique(kinds).tolist():
         rows = np.flatnonzero(kinds == kind)
