@@ -101,9 +101,10 @@ def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call, and that allocates no array.
 
     It gets no entry from Python and counts no references, which would take longer to compile than
-    its own code. It is kept on disk as part of its callers.
+    its own code. It is inlined in its callers: otherwise the run that compiles it calls one copy
+    and later runs another, and the two round differently.
     """
-    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
 def cores() -> int:
