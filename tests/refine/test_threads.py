@@ -12,11 +12,12 @@ def test_the_users_setting_returns_when_the_last_caller_leaves():
         pytest.skip("this NumPy does not use OpenBLAS")
 
     def threads():
-        return min(library["num_threads"] for library in blas.info())
+        return [library["num_threads"] for library in blas.info()]
 
     with blas.limit(limits=2):
+        users = threads()  # Some packages bring an OpenBLAS that is built for one thread.
         with one_blas_thread:
             with pytest.raises(ZeroDivisionError):
                 one_blas_thread(lambda: 1 / 0)()
-            assert threads() == 1
-        assert threads() == 2
+            assert sum(threads()) < sum(users)
+        assert threads() == users
