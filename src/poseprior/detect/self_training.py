@@ -24,7 +24,7 @@ from poseprior.detect.views import Consensus, Views
 from poseprior.neural.runtime import mixed_precision
 from poseprior.neural.training import Checkpoint, Schedule, optimise
 from poseprior.poses import Poses
-from poseprior.refine import pipeline, sampling, windows
+from poseprior.refine import together
 from poseprior.refine.settings import Settings
 
 Rng = np.random.Generator
@@ -112,9 +112,7 @@ class Prior(SelfTraining):
     def judged(self, number: int) -> Consensus:
         found, settings = super().judged(number), self.material.settings
         poses = replace(self.material.rows, xy=found.xy, scores=found.scores)
-        contents = sampling.scan([poses], settings)
-        prior = pipeline.learn(sampling.samples([contents], settings), settings)
-        refined = windows.refined_whole(poses, pipeline.adapt(contents, prior, settings))
+        (refined,) = together.refine_each([poses], settings)
         # A repaired point has its own score by now, and every point has the prior's opinion.
         assert refined.poses.scores is not None
         scores = refined.poses.scores * np.nan_to_num(refined.confidence, nan=1)
