@@ -1,15 +1,17 @@
 """Reading images and video as people see them: upright, in 8-bit RGB."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from poseprior.arrays import IntArray
 from poseprior.errors import PosepriorError, cannot, needs_extra
 from poseprior.filenames import IMAGE_FORMATS, is_image
 
@@ -17,6 +19,7 @@ with needs_extra("video", "Reading images and video"):
     from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 if TYPE_CHECKING:
+    from av import Packet, VideoFrame
     from av.container import InputContainer
 
 Picture = NDArray[np.uint8]
@@ -101,15 +104,60 @@ class Video:
         with _opened(self.path) as container:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
-            width, height = stream.width, stream.height
+            size = stream.width, stream.height
             for frame in container.decode(stream):
-                stored = frame.to_ndarray(format="rgb24", width=width, height=height)
-                yield np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
+                yield _upright(frame, size)
+
+    def at(self, numbers: Iterable[int]) -> Generator[tuple[int, Picture], None, None]:
+        """Yield the frames with these rising numbers, as far as the video has them.
+
+        They are counted as ``frames`` yields them, whatever their times. Long gaps between
+        them are not decoded.
+        """
+        times, keys = self._index
+        with _opened(self.path) as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            size, last = (stream.width, stream.height), -1
+            decoded = enumerate(container.decode(stream))
+            for number in (each for each in numbers if each >= 0):
+                if len(keys) and number >= len(times):
+                    return
+                # Some containers seek by decoding time, which lags, so go one key frame further.
+                before = keys[: keys.searchsorted(number, "right")][-2:]
+                if len(before) and before[0] > last + 1:
+                    container.seek(int(times[before[0]]), stream=stream)
+                    frames = container.decode(stream)
+                    decoded = ((int(times.searchsorted(f.pts or 0)), f) for f in frames)
+                for last, frame in decoded if last < number else ():
+                    if last == number:
+                        yield number, _upright(frame, size)
+                    if last >= number:
+                        break
+
+    @cached_property
+    def _index(self) -> tuple[IntArray, IntArray]:
+        """Each frame's time, and the key frames' numbers; none if times do not tell frames apart."""
+        with _opened(self.path) as container:
+            shown = [(p.pts, p.is_keyframe) for p in container.demux(video=0) if _is_shown(p)]
+        if len({time for time, _ in shown} - {None}) < len(shown):
+            shown = []
+        times, keys = np.array(sorted(shown), int).reshape(-1, 2).T
+        return times, np.flatnonzero(keys)
 
     def count_frames(self) -> int:
         """Count without decoding. The header of a clip also counts what was cut from its start."""
         with _opened(self.path) as container:
-            return sum(each.size > 0 and not each.is_discard for each in container.demux(video=0))
+            return sum(map(_is_shown, container.demux(video=0)))
+
+
+def _is_shown(packet: "Packet[Any]") -> bool:
+    return packet.size > 0 and not packet.is_discard
+
+
+def _upright(frame: "VideoFrame", size: tuple[int, int]) -> Picture:
+    stored = frame.to_ndarray(format="rgb24", width=size[0], height=size[1])
+    return np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
 
 
 def open_video(path: Path) -> Video:

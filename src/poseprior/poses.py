@@ -185,6 +185,8 @@ class Refinement(RowWise):
         switched: (rows,) poses that were given another track; None if there are none. Where
             tracks are slots, these came from another row, and their rows count as ``repaired``.
         crossings: Where animals may have been exchanged, and were left as they came.
+        supported: (rows, keypoints) repairs that the footage, or the other detectors of an
+            ensemble, bore out. None if there was neither.
     """
 
     original: Poses
@@ -201,6 +203,7 @@ class Refinement(RowWise):
     settings: Mapping[str, Any] = field(default_factory=dict)
     switched: BoolArray | None = None
     crossings: tuple[Crossing, ...] = ()
+    supported: BoolArray | None = None
 
     @property
     def xy(self) -> FloatArray:

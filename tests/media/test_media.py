@@ -105,3 +105,23 @@ def test_metadata_in_another_encoding(tmp_path):
         container.mux(stream.encode())
     (tmp_path / "a.avi").write_bytes((tmp_path / "a.avi").read_bytes().replace(b"Mx", b"M\xe4"))
     assert len(list(media.open_video(tmp_path / "a.avi").frames())) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.ts", "libx264"), ("a.avi", "mpeg4")],
+)
+def test_chosen_frames_are_those_that_a_full_pass_gives(tmp_path, name, codec):
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream(codec, rate=25, options={"g": "12", "bf": "2"})
+        stream.height, stream.width = COLOUR.shape[:2]
+        for number in range(200):
+            frame = av.VideoFrame.from_ndarray(np.roll(COLOUR, number, 1) // 2 + number // 2)
+            frame.pts = number + 7 * (number > 90) * (codec == "libx264")  # a camera that stalls
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    video = media.open_video(tmp_path / name)
+    every, wanted = list(video.frames()), [0, 1, 5, 60, 61, 95, 96, 143, 199]
+    found = dict(video.at([*wanted, 200, 500]))
+    assert list(found) == wanted
+    assert all(np.array_equal(found[number], every[number]) for number in wanted)

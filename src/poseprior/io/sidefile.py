@@ -109,6 +109,7 @@ def _arrays(piece: Refinement) -> dict[str, NDArray[Any]]:
         "frames": original.frames,
         "tracks": original.tracks,
         "switched": piece.switched,
+        "supported": piece.supported,
         "origins": piece.poses.origins,
     }
     return {
@@ -192,6 +193,7 @@ def _refinement(poses: Poses, arrays: dict[str, NDArray[Any]], about: dict[str, 
         notes=tuple(about["notes"]),
         settings=about["settings"],
         switched=arrays.get("switched"),
+        supported=arrays.get("supported"),
         crossings=tuple(
             Crossing(each["first"], each["last"], tuple(each["tracks"]))
             for each in about.get("crossings", ())
