@@ -129,15 +129,14 @@ class Video:
                     container.seek(int(times[before[0]]), stream=stream)
                     frames = container.decode(stream)
                     decoded = ((int(times.searchsorted(f.pts or 0)), f) for f in frames)
-                for last, frame in decoded if last < number else ():
+                while last < number and (found := next(decoded, None)):
+                    last, frame = found
                     if last == number:
                         yield number, _upright(frame, size)
-                    if last >= number:
-                        break
 
     @cached_property
     def _index(self) -> tuple[IntArray, IntArray]:
-        """Each frame's time, and the key frames' numbers; none if times do not tell frames apart."""
+        """Each frame's time, and the key frames' numbers; none unless all the times differ."""
         with _opened(self.path) as container:
             shown = [(p.pts, p.is_keyframe) for p in container.demux(video=0) if _is_shown(p)]
         if len({time for time, _ in shown} - {None}) < len(shown):
