@@ -110,7 +110,7 @@ def test_a_file_without_a_side_file_is_compared_by_distance(refined, tmp_path):
     backwards = replace(old, xy=old.xy[:, ::-1], scores=old.scores[:, ::-1], names=old.names[::-1])
     before = poseprior.save(backwards, tmp_path / "before.csv")
     video, target = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
-    assert "give --before" in write_overlay(video, after, target)[1]
+    assert "give --before (before= in Python)" in write_overlay(video, after, target)[1]
     assert "moved or filled" in write_overlay(video, after, target, before=before)[1]
     drawn, paw = frames_of(target), refined.xy[:, PAW]
     assert [f for f in range(FRAMES) if shows(drawn[f], paw[f], Reason.NOISE)] == [5]
@@ -268,7 +268,9 @@ def test_a_missing_video_stops_a_folder_and_a_wrong_one_only_its_own_overlay(stu
     with pytest.raises(PosepriorError, match="expected a folder, for an overlay of each"):
         write_overlay(videos, poses, videos / "all.mp4")
     (videos / "m10.mp4").unlink()
-    with pytest.raises(PosepriorError, match=r"no video named as in m10DLC_resnet\.csv.*--partial"):
+    with pytest.raises(
+        PosepriorError, match=r"no video named as in m10DLC_resnet\.csv.*partial= in"
+    ):
         write_overlay(*study)
     assert not target.exists()
     film(videos / "m10.mp4", 3)

@@ -14,6 +14,7 @@ from poseprior.poses import REPAIR_DISTANCE, Poses, Reason, Refinement
 from poseprior.report.style import ALL_MARKS, MARKS, Mark
 from poseprior.report.survey import body_sizes, is_video, point_marks, skeleton_of
 from poseprior.schemes import Skeleton
+from poseprior.wording import option
 
 MOVED = Mark("moved", MARKS[Reason.NOISE].colour, "it moved, for a reason that is not on record")
 
@@ -58,7 +59,8 @@ def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
     if earlier is not None:
         return _from_distances(plain, earlier)
     note = (
-        f"{path.name} has no side file that matches it: to draw earlier poses too, give --before."
+        f"{path.name} has no side file that matches it: to draw earlier poses too, "
+        f"give {option('before')}."
     )
     return replace(plain, notes=(note,))
 

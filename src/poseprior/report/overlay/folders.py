@@ -9,7 +9,7 @@ from poseprior.filenames import is_video
 from poseprior.io.formats import container
 from poseprior.io.output import SIDE_SUFFIX
 from poseprior.io.videos import video_of
-from poseprior.wording import counted, some
+from poseprior.wording import counted, option, some
 
 _ENDING = "_overlay.mp4"
 
@@ -58,7 +58,9 @@ def _pairs(videos: Path, poses: Path, partial: bool) -> tuple[dict[Path, Path], 
     pairs = {file: video for file, video in found.items() if video}
     lost = some([file.name for file in found if file not in pairs], 3)
     if not pairs or (lost and not partial):
-        remedy = "give their folder" + (", or --partial to draw the rest" if pairs else "")
+        remedy = "give their folder" + (
+            f", or {option('partial')} to draw the rest" if pairs else ""
+        )
         raise PosepriorError(f"{videos}: found no video named as in {lost}: {remedy}")
     unused = some([film.name for film in films if film not in pairs.values()], 3)
     notes = {"Found no video for": lost, "Found no poses for": unused}

@@ -18,7 +18,7 @@ from poseprior.io.images import ImageFolder, fits
 from poseprior.poses import Poses
 from poseprior.report.overlay.comparison import Comparison
 from poseprior.report.survey import frame_numbers
-from poseprior.wording import counted
+from poseprior.wording import counted, option
 
 _SEQUENCE_FPS, _STILLS_FPS = Fraction(30), Fraction(1)
 _COUNT_SLACK = 0.02  # by which a container's count of frames may be wrong
@@ -61,7 +61,7 @@ def pair(source: Path, compared: Comparison, partial: bool) -> Footage:
     if poses.frames is None and not compared.video:
         raise PosepriorError(
             f"{poses.source}: holds poses of still images, not frames of {source}: "
-            "give their folder, or refine them with --video"
+            f"give their folder, or refine them with {option('video')}"
         )
     frames = frame_numbers(poses)
     pictures: Iterator[media.Picture]
@@ -101,7 +101,7 @@ def _check_count(source: Path, count: int, poses: Poses, frames: IntArray, parti
         return
     remedy = "give the footage that the poses came from"
     if first >= 0 and last < count:
-        remedy += ", or --partial if they cover only part of it"
+        remedy += f", or {option('partial')} if they cover only part of it"
     raise PosepriorError(
         f"{source}: has {counted(count, 'frame')} (0 to {count - 1:,}), but the poses in "
         f"{poses.source} are of frames {first:,} to {last:,}: {remedy}"
@@ -120,7 +120,7 @@ def _by_name(folder: ImageFolder, poses: Poses, partial: bool) -> Footage:
     if lost and (not partial or len(lost) == len(files)):
         remedy = "give their folder"
         if len(lost) < len(files):
-            remedy += ", or --partial to draw the rest"
+            remedy += f", or {option('partial')} to draw the rest"
         raise PosepriorError(
             f"{folder.folder}: found no single match for {missing}, such as {lost[0]}: {remedy}"
         )
