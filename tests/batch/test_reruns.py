@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from clips import NAMES, filmed, names_of, tree, write_clip, write_clips
+from PIL import Image
 
 from poseprior import fit, io, refine_files, save
 from poseprior.refine import windows
@@ -118,6 +119,33 @@ def test_files_named_by_options_count_by_their_contents(tmp_path):
     assert refine_files(clip, scheme=scheme, prior=prior).refined
     save(fit(write_clip(tmp_path / "b.csv", seed=3)), prior, force=True)
     assert refine_files(clip, scheme=scheme, prior=prior).refined
+
+
+def test_yolo_labels_are_redone_when_their_images_change_size(tmp_path):
+    labels, images = tmp_path / "labels", tmp_path / "images"
+    labels.mkdir()
+    images.mkdir()
+    (tmp_path / "data.yaml").write_text(f"kpt_shape: [7, 3]\nkpt_names: {list(NAMES)}")
+    _, seen = filmed()
+    rows = np.nan_to_num(np.dstack([seen.xy / (1280, 720), seen.scores]))
+    for number, row in enumerate(rows):
+        np.savetxt(labels / f"{number}.txt", [[0, 0.5, 0.5, 0.9, 0.9, *row.flat]], "%g")
+
+    def refined_with(size, colour, **options):
+        for number in range(len(rows)):
+            Image.new("L", size, colour).save(images / f"{number}.png")
+        batch = refine_files(labels, tmp_path / "out", **options)
+        assert not batch.failed
+        return bool(batch.refined), [
+            file.read_text() for file in sorted(tmp_path.glob("out/*.txt"))
+        ]
+
+    _, wide = refined_with((128, 72), 0)
+    assert refined_with((128, 72), 255) == (False, wide)
+    redone, tall = refined_with((72, 128), 0)
+    assert redone
+    assert tall != wide
+    assert refined_with((72, 128), 0, afresh=True) == (True, tall)
 
 
 @pytest.mark.parametrize("settings", [{}, {"seed": 1}], ids=["same", "other"])

@@ -84,7 +84,8 @@ def _made_from(source: Path | None, target: Path, record: Mapping[str, Any]) -> 
     default = ".." if source.is_dir() else f"../{record.get('input')}"
     if _path_from(target, source) == record.get("input_path", default):
         return True
-    return source.exists() and content_digest(source) == record.get("run", {}).get("input")
+    earlier = str(record.get("run", {}).get("input"))  # an io.input_digest
+    return source.exists() and earlier.startswith(content_digest(source))
 
 
 def _path_from(target: Path, source: Path) -> str:

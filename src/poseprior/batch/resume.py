@@ -92,7 +92,7 @@ class Input:
 
     Attributes:
         job: Its paths.
-        digest: Stands for its contents.
+        digest: Stands for its contents, and for the sizes of YOLO's images.
         state: Changes if the file is written to during the run.
         inventory: Its group and size.
         earlier: What its side file says, if that is about the same input and settings.
@@ -125,7 +125,7 @@ def _inspect(job: Job, room: float, request: Request) -> Input:
         if not (job.source.is_file() or job.source.is_dir()):
             io.load(job.source)  # Says why this is no input, where hashing a pipe would hang.
         state = file_state(job.source)
-    digest = content_digest(job.source)
+    digest = io.input_digest(job.source, request.settings.image_size)
     record = None if request.afresh else sidefile.record(job.target)
     run = record and record.get("run")
     if record and run and (run["input"], run.get("settings")) == (digest, request.fingerprint):

@@ -13,7 +13,7 @@ from poseprior.errors import PosepriorError, cannot
 from poseprior.files import written_whole
 from poseprior.io.document import FormatError, NotPosesError, RefinedRows
 from poseprior.io.formats import CONTAINERS, ImageSize, container, open_document, poses_3d
-from poseprior.io.output import refuse_inputs
+from poseprior.io.output import content_digest, json_digest, refuse_inputs
 from poseprior.poses import Poses
 from poseprior.rowwise import joined
 
@@ -134,6 +134,14 @@ def file_names(poses: Poses) -> dict[str, str]:
     if not (numbered and poses.labels and poses.source):
         return {}
     return {str(number): name for number, name in image_names(poses.source).items()}
+
+
+def input_digest(path: Path, image_size: ImageSize = None) -> str:
+    """Return the digest of an input's contents, and then of what else decides how they are read."""
+    if container(path) != "yolo":
+        return content_digest(path)
+    with faults_of(path):
+        return content_digest(path) + json_digest(open_document(path, image_size).context())
 
 
 def recognised(path: str | Path) -> bool:
