@@ -1,7 +1,9 @@
 """Refinements whose every change is known, made without a refiner."""
 
 from dataclasses import fields, replace
+from fractions import Fraction
 
+import av
 import numpy as np
 
 from poseprior import demo
@@ -14,6 +16,18 @@ PASSED = SelfCheck("", 0.02, 1.0, "The self-check found hidden points again.")
 def walk(frames=120, seed=0):
     """The true poses of a walking dog."""
     return demo.generate(frames, seed)[1]
+
+
+def film(path, frames=12, size=(1024, 720)):
+    """Each frame is a shade of grey that gives its number."""
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", Fraction(30000, 1001), {"preset": "ultrafast"})
+        stream.width, stream.height, stream.pix_fmt = *size, "yuv444p"
+        for frame in range(frames):
+            picture = np.full((*size[::-1], 3), 8 * frame % 256, np.uint8)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        video.mux(stream.encode())
+    return path
 
 
 def refinement(truth, faults=(), jitter=0.0, plausibility=None, checks=(PASSED,), **settings):

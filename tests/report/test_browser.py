@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from report.planted import PASSED, as_stills, left_undecided, refinement, together, walk
+from report.planted import PASSED, as_stills, film, left_undecided, refinement, together, walk
 
+from poseprior.media import open_video
 from poseprior.poses import Poses, Reason
-from poseprior.report import frames_to_relabel, write_report
+from poseprior.report import frames_to_relabel, section, write_report
 from poseprior.report.style import AFTER, MARKS, SIDE_COLOURS
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -438,18 +439,91 @@ def test_the_page_says_where_its_photographs_stop(read, tmp_path):
     expect(page.locator("#caveats")).to_contain_text("at most 160")
 
 
+def shade(canvas):
+    """The grey under the veil, near the canvas's top."""
+    pixel = """canvas => {
+      const copy = new OffscreenCanvas(1, 1).getContext("2d");
+      copy.drawImage(canvas, -canvas.width >> 1, -14);
+      return copy.getImageData(0, 0, 1, 1).data[0];
+    }"""
+    return (canvas.evaluate(pixel) - 0.35 * 255) / 0.65
+
+
+@pytest.mark.parametrize("kind", ["video", "folder"])
+def test_footage_lies_under_the_right_frames_and_supported_repairs_show(read, tmp_path, kind):
+    truth = walk(30)
+    truth.xy[:] /= 4
+    truth = replace(truth, frames=truth.frames + 2)
+    refined = refinement(truth, [(10, PAW, Reason.OUTLIER, (30, 0)), (20, NOSE, Reason.SWAP, 9)])
+    supported = np.zeros_like(refined.repaired)
+    supported[10] = True  # Only one point of this frame was repaired.
+    footage = film(tmp_path / "dog.mp4", 31, (320, 180))
+    if kind == "folder":
+        for number, picture in enumerate(open_video(footage).frames()):
+            Image.fromarray(picture).save(tmp_path / f"img{number}.png")
+        footage = tmp_path
+    files = {"dog.csv": replace(refined, supported=supported), "bare.csv": refined}
+    page = read(files, footage={"dog.csv": footage})
+
+    expect(page.locator("#supported")).to_contain_text("1 of 2 repairs in dog.csv are supported")
+    assert [cells(page, "#files", name)[-1] for name in files] == ["1", ""]
+    expect(page.locator("#position")).to_have_text("frame 12")
+    expect(page.locator("#repairs-here")).to_contain_text("supported")
+    expect(page.locator("#events .event", has_text="supported")).to_contain_text(["frame 12"])
+    for frame in (12, 13, 27):
+        page.locator("#slider").fill(str(frame))
+        for canvas in ("#before", "#after"):
+            assert shade(page.locator(canvas)) == pytest.approx(8 * frame, abs=3)
+    card = page.locator("#gallery .card", has_text="swap")
+    assert shade(card.locator("canvas")) == pytest.approx(8 * 22, abs=3)
+    card.click()
+    expect(page.locator("#position")).to_have_text("frame 22")
+    expect(page.locator("#repairs-here")).not_to_contain_text("supported")
+    expect(page.locator("#caveats")).to_contain_text("1 pose: the footage has no such frame")
+
+    page.select_option("#file-name", label="bare.csv")
+    expect(page.locator("#gallery")).to_be_hidden()
+    expect(page.locator("#player .if-supported")).to_be_hidden()
+
+
+def test_a_reader_goes_between_views_at_the_same_frame(read, monkeypatch):
+    monkeypatch.setattr(section, "_MOST_POSES", 150)
+    side = refinement(walk(2000), [(777, PAW, Reason.OUTLIER, (150, 0))])
+    turned = replace(walk(2000), xy=walk(2000).xy[:, ::-1, ::-1], names=NAMES[::-1])
+    files = {"side.csv": side, "top.csv": refinement(turned), "other.csv": refinement(walk())}
+    page = read(files, views=[["side.csv", "top.csv"]])
+    expect(page.locator(".recording b")).to_have_text("side.csv, top.csv")
+    page.locator("#events .event").click()
+    page.click("#next")
+    zoomed = window(page)
+
+    for name in ("top.csv", "side.csv"):
+        page.locator("#cameras").get_by_role("button", name=name).click()
+        expect(page.locator("#cameras [aria-pressed=true]")).to_have_text(name)
+        expect(page.locator("#position")).to_have_text("frame 778")
+        expect(page.locator("#keypoint :checked")).to_have_text(NAMES[PAW])
+        assert window(page) == zoomed
+        shown = files[name].poses
+        expected = shown.xy[790, shown.names.index(NAMES[PAW])]
+        assert traced(page, 790)[2:] == pytest.approx(expected, abs=0.5)
+    page.select_option("#file-name", label="other.csv")
+    expect(page.locator("#cameras")).to_be_hidden()
+
+
 def test_names_stay_text(read):
     odd = '</script><a href="#x"><b>é鼻</b></a><img src=x> &lt; %{y} $1$'
     names = tuple(odd if name == "front_left_paw" else name for name in NAMES)
     pair = replace(together({odd: walk(30), "other": walk(30)}), names=names)
     refined = refinement(pair, FAULTS[:1], checks=(replace(PASSED, body=odd),), species=odd)
-    page = read({odd: replace(refined, notes=(odd,)), "other.csv": refined.take(slice(4))})
+    files = {odd: replace(refined, notes=(odd,)), "other.csv": refined.take(slice(4))}
+    page = read(files, views=[list(files)])
     page.locator("#files").get_by_role("button", name=odd).click()
     expect(page.locator("h2.file-name")).to_have_text(odd)
     for place in ("#summary", "#events", "#keypoint", "#animal", "#names", "#methods"):
         expect(page.locator(place)).to_contain_text(odd)
     for place in ("#file-name", "#animal-counts", "#keypoints", "#speed-rows", "#crossed"):
         expect(page.locator(place)).to_contain_text(odd)
+    expect(page.locator("#cameras")).to_contain_text(odd)
     assert odd in page.get_attribute("#pins button", "title")
     assert odd in hover(page, 20)
     expect(page.locator('img, [href="#x"], svg a')).to_have_count(0)

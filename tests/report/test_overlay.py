@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from report.planted import as_stills, left_undecided, refinement, walk
+from report.planted import as_stills, film, left_undecided, refinement, walk
 
 import poseprior
 from poseprior import media
@@ -20,18 +20,6 @@ from poseprior.report.style import MARKS, UNDECIDED
 FRAMES, WIDTH, HEIGHT = 12, 1024, 720
 PAW = walk(2).names.index("front_left_paw")
 SHIFT = np.array([60, 70])
-
-
-def film(path, frames=FRAMES, size=(WIDTH, HEIGHT)):
-    """Each frame is a shade of grey that gives its number."""
-    with av.open(path, "w") as video:
-        stream = video.add_stream("libx264", Fraction(30000, 1001), {"preset": "ultrafast"})
-        stream.width, stream.height, stream.pix_fmt = *size, "yuv444p"
-        for frame in range(frames):
-            picture = np.full((*size[::-1], 3), 8 * frame, np.uint8)
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        video.mux(stream.encode())
-    return path
 
 
 def frames_of(path):

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 import pytest
 from PIL import Image
-from report.planted import PASSED, as_stills, left_undecided, refinement, together, walk
+from report.planted import PASSED, as_stills, film, left_undecided, refinement, together, walk
 
 import poseprior
 from poseprior.errors import PosepriorError
@@ -231,6 +231,33 @@ def test_only_the_right_images_get_into_the_gallery(tmp_path):
     assert "2 poses: the image is not in the folder" in caveats
     assert "another image or size" in caveats
     assert "cannot be read" in caveats
+
+
+def test_a_long_video_has_pictures_of_each_change_and_of_its_own_animal_nearby(tmp_path):
+    pair = together({"Rex": walk(600), "Fido": walk(600, seed=1)})
+    pair.xy[:] /= 8
+    faults = [(2 * 100, 24, Reason.OUTLIER, (30, 0)), (2 * 500 + 1, 3, Reason.SWAP, (9, 0))]
+    files = {"pair.h5": refinement(pair, faults)}
+    found = facts(
+        written(tmp_path, files, footage={"pair.h5": film(tmp_path / "a.mp4", 600, (160, 90))})
+    )
+    rows = set(map(int, found["pictures"]))
+    assert len(rows) == 400
+    assert rows >= {*range(100, 300, 2), *range(901, 1101, 2), *found["relabel"]["rows"]}
+    assert "around the largest changes" in found["caveats"][0]
+
+
+def test_footage_that_cannot_be_shown_is_explained(tmp_path):
+    files = {"dog.csv": refinement(walk(12))}
+    (tmp_path / "broken.mp4").write_text("no video")
+    for footage, why in {
+        tmp_path / "broken.mp4": "12 poses: the footage cannot be read",
+        film(tmp_path / "small.mp4", size=(64, 36)): "another image or size",
+    }.items():
+        found = facts(written(tmp_path, files, footage={"dog.csv": footage}))
+        assert (found["pictures"], why in found["caveats"][0]) == ({}, True)
+    with pytest.raises(PosepriorError, match=r"\(dog\.csv\), found 'cat\.csv'"):
+        written(tmp_path, files, footage={"cat.csv": footage})
 
 
 def test_an_array_with_no_frames_scores_or_names_is_reported(tmp_path):

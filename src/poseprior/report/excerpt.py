@@ -16,6 +16,7 @@ from poseprior.report.survey import EVENT_GAP, Source, Survey, pieces, spaced, s
 from poseprior.rowwise import RowWise, joined
 
 _REACH = 30  # frames kept on each side of a listed change
+_FAVOURED = 8  # changes, after which one gets pictures of half as many frames as the largest
 _STRETCH = 120  # frames in each of the stretches that are kept from all along a video
 _RELABELLED = 20  # as many frames as DeepLabCut extracts from a video by default
 _CANDIDATES_EACH = 3
@@ -61,23 +62,45 @@ def gather(source: Source, survey: Survey, rows: IntArray) -> Excerpt:
     return Excerpt(rows, next(labels for labels in named if labels is not None), kept)
 
 
-def ranks(survey: Survey, changes: Sequence[int], others: Sequence[int]) -> FloatArray:
+def ranks(
+    survey: Survey, changes: Sequence[int], others: Sequence[int], elsewhere: Sequence[int]
+) -> FloatArray:
     """Return (rows,) each pose's turn for a place in the page. Poses of one frame share theirs.
 
     First come the rows ``changes`` and ``others``, in their order; then the frames around
-    ``changes``, nearest first; then stretches that are evenly spread however many are kept.
+    ``changes`` and around the frames ``elsewhere``, where other views changed, nearest first; then
+    stretches that are evenly spread however many are kept.
     """
     steps = survey.distinct_steps
-    stretches = (steps - steps[0]) // (_STRETCH if survey.video else 1)
+    stretches = steps // (_STRETCH if survey.video else 1)
     golden = (np.sqrt(5) - 1) / 2
     turns = _REACH + 1 + stretches * golden % 1
     if survey.video:
-        for step in survey.steps[list(changes)]:
+        for step in [*survey.steps[list(changes)], *elsewhere]:
             near = slice(*np.searchsorted(steps, [step - _REACH, step + _REACH + 1]))
             turns[near] = np.minimum(turns[near], np.abs(steps[near] - step))
     listed = np.searchsorted(steps, survey.steps[[*changes, *others]])
     np.minimum.at(turns, listed, np.arange(-len(listed), 0, dtype=float))
     return np.asarray(turns[np.searchsorted(steps, survey.steps)])
+
+
+def picture_order(
+    survey: Survey, rows: IntArray, turns: FloatArray, changes: Sequence[int], others: Sequence[int]
+) -> IntArray:
+    """Return the positions in ``rows``, whose turns these are, by their claim to a picture.
+
+    In a video, the rows ``changes`` and ``others`` come first. Each change then shows its own
+    animal, and the larger ones for more frames.
+    """
+    if not survey.video:
+        return np.argsort(turns, kind="stable")
+    distances = np.where(np.isin(rows, others), 0, np.inf)
+    steps, tracks = survey.steps[rows], survey.tracks[rows]
+    for place, row in enumerate(changes):
+        own = tracks == survey.tracks[row]
+        away = np.abs(steps[own] - survey.steps[row]) * (place + _FAVOURED)
+        distances[own] = np.minimum(distances[own], away)
+    return np.lexsort((turns, distances))
 
 
 def first_in_turn(turns: FloatArray, count: int) -> IntArray:

@@ -9,8 +9,9 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -23,10 +24,15 @@ from poseprior.poses import GOOD_TRUST, HIT_DISTANCE, REPAIR_DISTANCE, Reason, S
 from poseprior.refine.settings import REPAIRS
 from poseprior.refine.summary import Tally, verdict
 from poseprior.report import style
-from poseprior.report.section import build_section, squeezed
+from poseprior.report.section import build_section, changed_frames, squeezed
 from poseprior.report.survey import Source, survey
 from poseprior.schemes import Skeleton
 from poseprior.wording import counted, some
+
+if TYPE_CHECKING:
+    from poseprior.report.thumbnails import Pictures
+
+PathLike = str | os.PathLike[str]
 
 _SOME_TRUST = 0.25
 
@@ -143,12 +149,13 @@ def _methods_paragraph(
 
 @dataclass
 class Entry:
-    """What the page says about one file."""
+    """What the page says about one file. ``supported`` is None with no footage or ensemble."""
 
     number: int
     name: str
     tally: Tally
     guesses: int
+    supported: int | None
     undecided: int
     fit: Grade
     findings: tuple[str, ...]
@@ -159,9 +166,14 @@ class Entry:
     packed: str
 
     @property
+    def repairs(self) -> int:
+        """How many of its points were repaired."""
+        return int(self.tally.repairs.sum())
+
+    @property
     def repaired(self) -> float:
         """The share of its points that were repaired."""
-        return int(self.tally.repairs.sum()) / max(self.tally.points, 1)
+        return self.repairs / max(self.tally.points, 1)
 
     @property
     def urgency(self) -> tuple[int, float]:
@@ -169,25 +181,46 @@ class Entry:
         return {Grade.POOR: 0, Grade.PARTIAL: 1}.get(self.fit, 2), -self.repaired
 
 
-def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> list[Entry]:
+def _pictures(
+    names: Iterable[str], images: PathLike | None, footage: Mapping[str, PathLike]
+) -> dict[str, "Pictures"]:
+    """Return where each file's pictures are. Files that share a folder search it once."""
+    if images is None and not footage:
+        return {}
+    from poseprior.report.thumbnails import Pictures  # Pillow is an extra
+
+    at, found = cache(Pictures), {}
+    if images is not None:
+        found = dict.fromkeys(names, shared := at(Path(images), False))
+        shared.folder  # noqa: B018 - refuses what is no folder of images
+    return found | {name: at(Path(path), True) for name, path in footage.items()}
+
+
+def _read(
+    refinements: Mapping[str, Source],
+    room: int,
+    pictures: Mapping[str, "Pictures"],
+    recordings: Sequence[Sequence[str]],
+) -> list[Entry]:
     """Read the files, and return first those that most need a look.
 
     They share ``room`` bytes, and what one leaves goes to the rest.
     """
-    folder = None
-    if images is not None:
-        from poseprior.io.images import ImageFolder  # Pillow is an extra
-
-        folder = ImageFolder(images)
     least, left, resolve = room / _MOST_SECTIONS, room, cache(schemes.resolve)
     entries: list[Entry] = []
     shared: dict[Any, Any] = {}  # so that thousands of files hold one copy of one mapping
+    views: dict[str, dict[str, list[int]]] = {}
     with progress.task("Writing the report", len(refinements)) as advance:
+        for names in recordings:
+            frames = {name: changed_frames(survey(refinements[name], resolve)) for name in names}
+            views |= dict.fromkeys(names, frames)
         for number, (name, source) in enumerate(refinements.items()):
             surveyed = survey(source, resolve)
             header, skeleton = surveyed.header, surveyed.skeleton
             share = max(least, left / (len(refinements) - number))
-            packed, relabel = build_section(str(name), source, surveyed, share, folder)
+            packed, relabel = build_section(
+                str(name), source, surveyed, share, pictures.get(name), views.get(name, {})
+            )
             left -= len(packed) + _BYTES_AROUND_A_SECTION
             mapping = _name_mapping(skeleton, surveyed.counts.estimated > 0)
             grades = map(_grade, header.checks)
@@ -197,6 +230,7 @@ def _read(refinements: Mapping[str, Source], room: int, images: Path | None) -> 
                     name=str(name),
                     tally=surveyed.tally,
                     guesses=int(surveyed.guesses.sum()),
+                    supported=None if header.supported is None else int(surveyed.supported.sum()),
                     undecided=int(surveyed.counts.marked[:, -1].sum()),
                     fit=min(grades, key=list(Grade).index, default=Grade.UNCHECKED),
                     findings=tuple(map(verdict, header.checks)),
@@ -234,9 +268,11 @@ def _fitting(entries: list[Entry], room: int) -> list[Entry]:
 
 def write_report(
     refinements: Mapping[str, Source],
-    target: str | os.PathLike[str],
+    target: PathLike,
     *,
-    images: str | os.PathLike[str] | None = None,
+    images: PathLike | None = None,
+    footage: Mapping[str, PathLike] | None = None,
+    views: Sequence[Sequence[str]] = (),
     failures: Sequence[str] = (),
     passed_over: Sequence[str] = (),
     force: bool = False,
@@ -245,25 +281,32 @@ def write_report(
 
     Args:
         refinements: By name, each file's ``Refinement``. For one that is too large for memory,
-            give a function that yields its consecutive pieces; it is called twice.
+            give a function that yields its consecutive pieces; it is called more than once.
         target: The page.
         images: A folder with the stills' images, which the gallery draws over.
+        footage: By a file's name, its video or its folder of images, in place of ``images``.
+        views: For each recording from several cameras, the names of its files.
         failures: A line for each input of the batch that could not be refined.
         passed_over: A line for each file in its folders that was no input.
         force: Replace a file that poseprior did not write.
     """
     if not refinements:
         raise PosepriorError(f"{target}: expected at least one refined file to report on")
+    if unknown := [name for name in chain(footage or (), *views) if name not in refinements]:
+        raise PosepriorError(
+            "expected footage and views to name files of the report "
+            f"({some(list(refinements), 3)}), found {unknown[0]!r}"
+        )
     with claimed(Path(target), force=force):
-        folder = None if images is None else Path(images)
-        entries = _read(refinements, LARGEST_PAGE - _BYTES_OF_TEXT, folder)
-        page = _page(entries, {"failures": failures, "passed_over": passed_over})
+        pictures = _pictures(refinements, images, footage or {})
+        entries = _read(refinements, LARGEST_PAGE - _BYTES_OF_TEXT, pictures, views)
+        page = _page(entries, {"failures": failures, "passed_over": passed_over, "views": views})
         with written_whole(Path(target)) as draft:
             draft.write_bytes(page)
 
 
-def _page(entries: list[Entry], left_out: Mapping[str, Sequence[str]]) -> bytes:
-    context = {**_context(entries), **left_out}
+def _page(entries: list[Entry], given: Mapping[str, Sequence[Any]]) -> bytes:
+    context = {**_context(entries), **given}
     template = _templates().get_template("page.html")
 
     def render(held: list[Entry]) -> bytes:
@@ -305,6 +348,7 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
         "entries": entries[:_MOST_LISTED],
         "tally": tally,
         "guesses": sum(entry.guesses for entry in entries),
+        "compared": [entry for entry in entries if entry.supported is not None],
         "fits": [(fit, fits[fit]) for fit in Grade if fits[fit]],
         "findings": _shared(entries, lambda entry: entry.findings),
         "notes": _shared(entries, lambda entry: entry.notes)[:_MOST_VARIANTS],
@@ -340,6 +384,7 @@ def _templates() -> Environment:
     environment.globals.update(
         asset=lambda name: (assets / name).read_text("utf-8"),
         counted=counted,
+        some=some,
         named=lambda entries, most=3: some([entry.name for entry in entries], most),
     )
     return environment

@@ -3,13 +3,12 @@
 import base64
 import gzip
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.io import file_names
 from poseprior.poses import Poses
 from poseprior.refine.summary import verdict
 from poseprior.report.counts import CUTOFFS, SCALES, Counts, comparable_scores
@@ -19,6 +18,7 @@ from poseprior.report.excerpt import (
     gather,
     least_plausible,
     most_varied,
+    picture_order,
     ranks,
 )
 from poseprior.report.style import FAINT_SCORE, MARKS, all_bones, all_sides
@@ -32,13 +32,14 @@ from poseprior.report.survey import (
     longest_undecided,
     marked_along,
     point_marks,
+    supported_repairs,
 )
 from poseprior.rowwise import Rows
 from poseprior.scores import CONFIDENT, full_score, sure_score
 from poseprior.wording import counted
 
 if TYPE_CHECKING:
-    from poseprior.io.images import ImageFolder
+    from poseprior.report.thumbnails import Pictures
 
 _BYTES_A_POINT = 7.5  # a hopeful guess at packed text; too many poses are then cut down
 _BYTES_A_POSE = 8
@@ -53,9 +54,17 @@ _LIMIT = 2**27
 
 
 def build_section(
-    name: str, source: Source, survey: Survey, room: float, images: "ImageFolder | None"
+    name: str,
+    source: Source,
+    survey: Survey,
+    room: float,
+    footage: "Pictures | None",
+    views: Mapping[str, Sequence[int]],
 ) -> tuple[str, list[Any]]:
-    """Read ``source`` again; return what fits in ``room`` bytes, and the frames to relabel."""
+    """Read ``source`` again; return what fits in ``room`` bytes, and the frames to relabel.
+
+    ``views`` has the ``changed_frames`` of each file of this recording, if it has several.
+    """
     if not len(survey.steps):
         return "", []
     keypoints = len(survey.skeleton.names)
@@ -63,30 +72,32 @@ def build_section(
     count = int(min(fitting, _MOST_POSES, _MOST_POINTS / keypoints))
     steps = count * len(survey.distinct_steps) // len(survey.steps)
     each = int(np.clip(steps // (40 * len(MARKS)), 1, _EVENTS_A_REASON))
-    events = largest_changes(survey, each) + longest_undecided(survey, each)
+    events = _events(survey, each)
     changes, typical = [event["row"] for event in events], _typical(survey)
     suspects = least_plausible(survey)
-    hoped = first_in_turn(ranks(survey, changes, typical), count)
+    elsewhere = [frame for view, frames in views.items() if view != name for frame in frames]
+    hoped = first_in_turn(ranks(survey, changes, typical, elsewhere), count)
     in_suspect_steps = np.flatnonzero(np.isin(survey.steps, survey.steps[suspects]))
     excerpt = gather(source, survey, np.concatenate([hoped, in_suspect_steps]))
     chosen = most_varied(suspects, excerpt, survey).tolist()
     to_relabel = excerpt.labels_of(np.array(chosen, int))
-    turns = ranks(survey, changes, [*chosen, *typical])[excerpt.rows]
+    turns = ranks(survey, changes, [*chosen, *typical], elsewhere)[excerpt.rows]
 
     pictures: dict[int, dict[str, Any]] = {}
     problems: list[str] = []
-    if images is not None and survey.header.poses.images is None:
-        problems = ["These poses name no images. To see them on a video, run poseprior overlay."]
-    elif images is not None:
+    if footage is not None:
         from poseprior.report.thumbnails import thumbnails
 
-        names, order = file_names(survey.header.poses), np.argsort(turns, kind="stable")
-        pictures, problems = thumbnails(images, names, excerpt, order, _PICTURES_SHARE * room)
+        order = picture_order(survey, excerpt.rows, turns, changes, chosen)
+        pictures, problems = thumbnails(footage, survey, excerpt, order, _PICTURES_SHARE * room)
+        taken = sum(len(picture["jpeg"]) for picture in pictures.values())
+        count = min(count, int(fitting * (1 - taken / room)))
     scale, scores = _score_scale(excerpt.refinement.original)
     whole_file = {
         **_whole_file(name, survey),
         **_counts(survey, scale, bins=300 if steps > 300 else 100, room=room),
         "scores": scores,
+        "views": list(views),
     }
 
     while len(positions := first_in_turn(turns, count)):
@@ -112,6 +123,15 @@ def build_section(
             return packed, to_relabel
         count = int(0.95 * len(positions) * room / len(packed))
     return "", to_relabel
+
+
+def changed_frames(survey: Survey) -> list[int]:
+    """Return the frames of all the changes that a section may list."""
+    return [event["step"] for event in _events(survey, _EVENTS_A_REASON)]
+
+
+def _events(survey: Survey, each: int) -> list[dict[str, Any]]:
+    return largest_changes(survey, each) + longest_undecided(survey, each)
 
 
 def _typical(survey: Survey) -> list[int]:
@@ -241,8 +261,10 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey, cutoffs: F
         "passed": passed,
         "gained": gained,
         "confidence": np.where(refined.repaired, 100 * refined.confidence, np.nan),
-        "mark": point_marks(refined),
+        "mark": (marks := point_marks(refined)),
     }
+    if refined.supported is not None:
+        channels["supported"] = supported_repairs(refined, marks).astype(np.float32)
     percents = np.rint(np.nan_to_num(100 * refined.plausibility, nan=-1))
     heading = {
         **facts,

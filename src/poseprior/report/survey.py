@@ -73,6 +73,14 @@ def point_marks(refinement: Refinement) -> IntArray:
     return marks
 
 
+def supported_repairs(refinement: Refinement, marks: IntArray) -> BoolArray:
+    """Return (rows, keypoints) the repairs that the footage or an ensemble bore out."""
+    if refinement.supported is None:
+        return np.zeros(marks.shape, bool)
+    placed = refinement.repaired & ~refinement.retracked & (marks < len(MARKS))
+    return np.asarray(refinement.supported & placed)
+
+
 def body_sizes(xy: FloatArray, skeleton: Skeleton) -> FloatArray:
     """Return (rows, keypoints) the size of the body that each point is on; NaN without one."""
     sizes = np.full(xy.shape[:2], np.nan, np.float32)
@@ -96,6 +104,7 @@ class Survey:
         repairs: (rows, reasons) how many were repaired.
         undecided: (rows, bytes) which were doubted but not moved, a bit for each keypoint.
         guesses: (rows,) how many repairs have a confidence under ``FAINT_SCORE``.
+        supported: (rows,) how many are ``supported_repairs``.
         largest: (rows, reasons) the longest move, as a share of body size; 0 for a fill.
         keypoints: (rows, reasons) which point made it.
         plausibility: (rows,) of the input pose; NaN if the method gives none.
@@ -113,6 +122,7 @@ class Survey:
     repairs: IntArray
     undecided: NDArray[np.uint8]
     guesses: IntArray
+    supported: IntArray
     largest: FloatArray
     keypoints: IntArray
     plausibility: FloatArray
@@ -210,6 +220,7 @@ def _measure(piece: Refinement, marks: IntArray, skeleton: Skeleton) -> dict[str
         "largest": largest,
         "sizes": np.take_along_axis(body_sizes(poses.xy, skeleton), movers, axis=1),
         "guesses": (repaired & (piece.confidence < FAINT_SCORE)).sum(axis=1, dtype=np.int32),
+        "supported": supported_repairs(piece, marks).sum(axis=1, dtype=np.int32),
         "keypoints": movers,
         "plausibility": piece.plausibility.astype(np.float32),
         "skipped": piece.skipped if poses.locked is None else piece.skipped | poses.locked,

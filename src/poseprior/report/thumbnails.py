@@ -1,8 +1,12 @@
-"""Small pictures of animals, for the gallery."""
+"""Small pictures of animals, cut from their images or video, for the player and the gallery."""
 
 import base64
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,63 +15,132 @@ from PIL import Image
 from poseprior import media
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError
+from poseprior.filenames import counting_order
+from poseprior.io import file_names
 from poseprior.io.images import ImageFolder, fits
 from poseprior.report.excerpt import Excerpt
+from poseprior.report.survey import Survey
 from poseprior.wording import counted
 
-_MOST = 160
+_MOST_STILLS, _MOST_FRAMES = 160, 400
 _SIDE = 440  # pixels along a thumbnail's longer side, at most
+_FEWEST_BYTES = 2000  # of a thumbnail: no more are cut than could then fit
 _MARGIN = 0.3  # of body size, around the pose
 _NO_ROOM = (
-    f"to stay small, a page holds at most {_MOST} of a file's images, the most changed first. "
-    "poseprior overlay draws them all"
+    f"to stay small, a page holds at most {_MOST_STILLS} of a file's images, the most changed "
+    "first. poseprior overlay draws them all"
 )
+
+Thumbnail = dict[str, Any]
+
+Key = int | str
+"""A frame's number, or an image's name."""
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Where the pictures of some poses are.
+
+    Attributes:
+        path: A video, or a folder of images.
+        numbered: Whether poses that name no image may take them by frame number.
+    """
+
+    path: Path
+    numbered: bool
+
+    @cached_property
+    def folder(self) -> ImageFolder:
+        """The images under ``path``."""
+        return ImageFolder(self.path)
+
+    def read(self, keys: Sequence[Any]) -> Iterator[tuple[Key, media.Picture | str]]:
+        """Yield the picture of each key, or why it has none. A video wants them in rising order."""
+        if not self.path.is_dir():
+            yield from media.open_video(self.path).at(keys)
+            return
+        named = all(isinstance(key, str) for key in keys)
+        frames = {} if named else dict(enumerate(sorted(self.folder.files, key=counting_order)))
+        for key in keys:
+            if file := self.folder.find(key) if named else frames.get(key):
+                try:
+                    yield key, media.read_image(file)
+                except PosepriorError:
+                    yield key, "the image cannot be read"
+            elif named:
+                yield key, "the image is not in the folder, or its name is there twice"
 
 
 def thumbnails(
-    folder: ImageFolder, names: dict[str, str], excerpt: Excerpt, order: IntArray, room: float
-) -> tuple[dict[int, dict[str, Any]], list[str]]:
+    pictures: Pictures, survey: Survey, excerpt: Excerpt, order: IntArray, room: float
+) -> tuple[dict[int, Thumbnail], list[str]]:
     """Return pictures by row, in this ``order`` of the excerpt, until ``room`` bytes are full.
 
-    ``names`` gives the files of image ids. The sentences say why some poses have no picture.
+    The sentences say why some poses have none.
     """
-    pictures: dict[int, dict[str, Any]] = {}
-    problems: Counter[str] = Counter()
+    keys = _keys(pictures, survey, excerpt)
+    if keys is None:
+        remedy = "" if pictures.numbered else " To see them on a video, run poseprior overlay."
+        return {}, [f"These poses name no images.{remedy}"]
     order = order[excerpt.refinement.poses.present[order].any(axis=1)]
-    for position in order[:_MOST]:
-        label, xy = str(excerpt.labels[position]), excerpt.refinement.xy[position]
-        picture = _picture(folder, names.get(label, label), xy)
-        if isinstance(picture, str):
-            problems[picture] += 1
-        elif (room := room - len(picture["jpeg"])) >= 0:
-            pictures[int(excerpt.rows[position])] = picture
-        else:
-            break
-    if left := len(order) - len(pictures) - problems.total():
-        problems[_NO_ROOM] = left
-    return pictures, [
+    most = min(_MOST_FRAMES if survey.video else _MOST_STILLS, int(room / _FEWEST_BYTES))
+    wanted = defaultdict(list)
+    for position in order[:most].tolist():
+        wanted[keys[position]].append(position)
+    cut: dict[int, Thumbnail | str] = {}
+    unread = "the footage has no such frame"
+    try:
+        for key, picture in pictures.read(sorted(wanted)):
+            for at in wanted[key]:
+                cut[at] = picture if isinstance(picture, str) else _cut(picture, excerpt, at)
+    except PosepriorError:
+        unread = "the footage cannot be read"
+
+    kept: dict[int, Thumbnail] = {}
+    problems: Counter[str] = Counter()
+    for position in order[:most].tolist():
+        if isinstance(thumbnail := cut.get(position, unread), str):
+            problems[thumbnail] += 1
+        elif (room := room - len(thumbnail["jpeg"])) >= 0:
+            kept[int(excerpt.rows[position])] = thumbnail
+    sentences = []
+    if left := len(order) - len(kept) - problems.total():
+        if not survey.video:
+            problems[_NO_ROOM] = left
+        elif kept or not problems:
+            shown = len(np.unique(survey.steps[list(kept)]))
+            sentences.append(
+                f"To stay small, this page has pictures of {counted(shown, 'frame')}, around the "
+                "largest changes. poseprior overlay draws them all."
+            )
+    return kept, sentences + [
         f"No picture is shown for {counted(count, 'pose')}: {problem}."
         for problem, count in problems.items()
     ]
 
 
-def _picture(folder: ImageFolder, name: str, xy: FloatArray) -> dict[str, Any] | str:
-    """Return the part of the image around ``xy``, or why there is none."""
-    path = folder.find(name)
-    if path is None:
-        return "the image is not in the folder, or its name is there twice"
-    try:
-        image = Image.fromarray(media.read_image(path))
-    except PosepriorError:
-        return "the image cannot be read"
-    xy = xy[np.isfinite(xy).all(axis=-1)]
-    if not fits(xy, image.size):
+def _keys(pictures: Pictures, survey: Survey, excerpt: Excerpt) -> list[Key] | None:
+    """Return which picture each pose of the excerpt is in, if the poses say."""
+    poses = excerpt.refinement.poses
+    if poses.images is not None and pictures.path.is_dir():
+        names = file_names(survey.header.poses)
+        return [names.get(label, label) for label in map(str, poses.images.tolist())]
+    frames = survey.steps[excerpt.rows] if survey.video else poses.frames
+    return list(frames.tolist()) if pictures.numbered and frames is not None else None
+
+
+def _cut(picture: media.Picture, excerpt: Excerpt, position: int) -> Thumbnail | str:
+    """Return the part of the picture around a pose and its repairs, or why there is none."""
+    refined, size = excerpt.refinement, (picture.shape[1], picture.shape[0])
+    if not fits(refined.xy[position], size):
         return "the points fall outside the image, so it is another image or size"
-    low, high = xy.min(axis=0), xy.max(axis=0)
+    faults = refined.original.xy[position, refined.repaired[position]]
+    xy: FloatArray = np.r_[refined.xy[position], faults]
+    low, high = np.nanmin(xy, axis=0), np.nanmax(xy, axis=0)
     reach = (0.5 + _MARGIN) * max((high - low).max(), 16)
-    corner = np.clip((low + high) / 2 - reach, 0, np.subtract(image.size, 1)).astype(int)
-    end = np.clip((low + high) / 2 + reach, corner + 1, image.size).astype(int)
-    part = image.crop((*corner.tolist(), *end.tolist()))
+    corner = np.clip((low + high) / 2 - reach, 0, np.subtract(size, 1)).astype(int)
+    end = np.clip((low + high) / 2 + reach, corner + 1, size).astype(int)
+    part = Image.fromarray(picture[corner[1] : end[1], corner[0] : end[0]])
     part.thumbnail((_SIDE, _SIDE))
     jpeg = BytesIO()
     part.save(jpeg, "JPEG", quality=72)

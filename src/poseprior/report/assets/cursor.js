@@ -87,6 +87,14 @@ class Cursor {
     this.toPose(this.recording.poseOfRow(event.row), event.keypoint);
   }
 
+  // Takes the frame, keypoint and window of a cursor in another view.
+  toPlaceOf({ recording, step, keypoint, window, span }) {
+    const same = this.recording.names.indexOf(recording.names[keypoint]);
+    this.centre((window[0] + window[1]) / 2, span);
+    this.toStep(step);
+    if (same >= 0) this.toKeypoint(same);
+  }
+
   toKeypoint(keypoint) {
     this.keypoint = keypoint;
     this.body = this.recording.bodyOf(keypoint) ?? this.body;

@@ -3,7 +3,8 @@
 async function loadPictures(recording) {
   const loading = Object.values(recording.pictures).map((picture) => {
     picture.image = make("img", { src: `data:image/jpeg;base64,${picture.jpeg}` });
-    return picture.image.decode();
+    // Not decode(), which fails once a browser's store of decoded images is full.
+    return new Promise((loaded) => (picture.image.onload = loaded));
   });
   await Promise.all(loading);
 }
@@ -29,19 +30,21 @@ function drawCard(canvas, recording, pose) {
   const box = boxOfChanges(points, recording.bodies);
   if (!box) return;
   const stage = new Stage(canvas, box, 0.88);
-  const picture = recording.pictures[recording.rows[pose]];
-  if (picture) stage.picture(picture);
+  const pictures = recording.picturesOf(recording.steps[pose], pose);
+  if (pictures.length) stage.pictures(pictures);
   stage.skeleton(recording, points, "before", { colour: STYLE.before, width: 1 });
   stage.skeleton(recording, points, "after", { width: 1.8 });
   stage.repairs(points, stage.height / 45);
 }
 
 function showGallery(recording, cursor) {
+  byId("cards").hidden = recording.video && !(recording.pictured && recording.events.length);
+  if (byId("cards").hidden) return;
   const largest = recording.events.map((event) => ({
     ...event,
     caption: [badge(STYLE.marks[event.reason]), " ", describeEvent(recording, event)[1]],
   }));
-  byId("no-images").hidden = Object.keys(recording.pictures).length > 0;
+  byId("no-images").hidden = recording.pictured;
   const typical = recording.typical.map((row) => {
     const repaired = recording.points(recording.poseOfRow(row)).filter((point) => point.mark);
     return { row, caption: [`${counted(repaired.length, "point")} repaired`] };

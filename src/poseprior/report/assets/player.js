@@ -27,11 +27,10 @@ function revealPlayer() {
 function drawView(when, box, recording, cursor) {
   const canvas = byId(when);
   const stage = new Stage(canvas, box);
-  const picture = recording.pictures[recording.rows[cursor.pose]];
-  if (picture) stage.picture(picture);
+  const pictures = recording.picturesOf(cursor.step, cursor.pose);
+  if (pictures.length) stage.pictures(pictures);
   else stage.grid();
-  if (!picture && Object.keys(recording.pictures).length)
-    stage.text("No picture: see above", 8, 16);
+  if (!pictures.length && recording.pictured) stage.text("No picture: see above", 8, 16);
   const poses = recording.posesAt(cursor.step).map((pose) => [pose, recording.points(pose)]);
   for (const [pose, points] of poses) {
     if (when === "after" && byId("show-uncertainty").checked) stage.uncertainty(points);
@@ -111,11 +110,12 @@ function sceneBox(recording) {
   return boxAround(corners) ?? { centre: [50, 50], size: [100, 100] };
 }
 
-function describeRepair({ mark, moved, confidence }) {
+function describeRepair({ mark, moved, confidence, supported }) {
   if (mark === STYLE.marks.at(-1)) return "doubted, but not moved";
   const details = [
     moved > 0 && `moved ${moved.toFixed(moved < 10 ? 1 : 0)} px`,
     confidence >= 0 && `${percent(Math.min(confidence, 0.99))} sure`,
+    supported && SUPPORTED,
   ];
   return details.filter(Boolean).join(", ");
 }

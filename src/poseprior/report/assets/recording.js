@@ -15,6 +15,7 @@ class Recording {
     this.heldSteps = [...this.posesByStep.keys()].sort((a, b) => a - b);
     this.heldTracks = [...new Set(this.tracks)].sort((a, b) => a - b);
     this.partial = this.heldSteps.length < this.stepCount;
+    this.pictured = Object.keys(this.pictures).length > 0;
     this.stepTitle = this.video ? "Frame" : "Pose, in the file's order";
   }
 
@@ -39,6 +40,7 @@ class Recording {
       correlation: c.correlation[i] / 10,
       confidence,
       mark,
+      supported: c.supported?.[i] > 0,
       faint: { before: faint, after: confidence >= 0 ? confidence < STYLE.faintScore : faint },
     };
   }
@@ -89,6 +91,12 @@ class Recording {
 
   posesAt(step) {
     return this.posesByStep.get(step) ?? [];
+  }
+
+  // The pictures around each animal of a frame, with that of `pose` last, to lie on top.
+  picturesOf(step, pose) {
+    const others = this.posesAt(step).filter((other) => other !== pose);
+    return [...others, pose].map((each) => this.pictures[this.rows[each]]).filter(Boolean);
   }
 
   poseOfRow(row) {

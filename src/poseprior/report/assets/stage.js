@@ -1,5 +1,6 @@
 // Drawing poses on a canvas. A "box" is { centre: [x, y], size: [width, height] } in image pixels.
 
+const SUPPORTED = "\u2713 supported";
 const FAINT_ALPHA = 0.22;
 const NINETY_PERCENT = 2.146; // standard deviations that hold 90% of a 2D Gaussian
 
@@ -97,8 +98,10 @@ class Stage {
     this.text(`squares of ${Number(pitch.toPrecision(1))} px`, 8, this.height - 8);
   }
 
-  picture({ image, corner, size }) {
-    this.pen.drawImage(image, ...this.place(corner), size[0] * this.zoom, size[1] * this.zoom);
+  pictures(pictures) {
+    for (const { image, corner, size } of pictures) {
+      this.pen.drawImage(image, ...this.place(corner), size[0] * this.zoom, size[1] * this.zoom);
+    }
     // A veil, so that the skeleton shows on a dark picture.
     this.pen.fillStyle = "rgb(255 255 255 / 35%)";
     this.pen.fillRect(0, 0, this.width, this.height);
@@ -150,11 +153,18 @@ class Stage {
 
   // A disc where each repaired point now is, and a line from where it was.
   repairs(points, radius = 4.5) {
-    for (const { mark, before, after, faint } of points) {
+    for (const { mark, before, after, faint, supported } of points) {
       if (!mark) continue;
       this.line(before, after, mark.colour, 1.2, faint.after ? 0.4 : 0.9);
       this.dot(before, radius / 2, mark.colour, faint.after ? 0.4 : 0.9, 1.2);
-      this.dot(after, radius, mark.colour, faint.after ? 0.4 : 1);
+      this.dot(after, supported ? 1.4 * radius : radius, mark.colour, faint.after ? 0.4 : 1);
+      if (supported) this.tick(after, radius / this.zoom);
     }
+  }
+
+  tick([x, y], size) {
+    const corner = [x - 0.2 * size, y + 0.6 * size];
+    this.line([x - 0.7 * size, y], corner, "white", 1.5);
+    this.line(corner, [x + 0.7 * size, y - 0.5 * size], "white", 1.5);
   }
 }

@@ -55,10 +55,12 @@ function drawTimeline(chart, recording, bars) {
 function describeEvent(recording, { row, keypoint, size, count, length }) {
   const pose = recording.poseOfRow(row);
   const others = count > 1 ? ` and ${counted(count - 1, "other")}` : "";
-  const doubt = size && recording.point(pose, keypoint).faint.after ? " (a guess)" : "";
+  const { faint, supported } = recording.point(pose, keypoint);
+  const doubt = size && faint.after ? " (a guess)" : "";
   let change = size ? ` moved ${percent(size)} of body size${doubt}` : `${others} filled in`;
   if (length)
     change = ` left undecided${recording.video ? ` for ${counted(length, "frame")}` : ""}`;
+  if (supported) change += `, ${SUPPORTED}`;
   return [recording.title(pose), `${recording.names[keypoint]}${change}`];
 }
 
