@@ -5,8 +5,8 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from poseprior.wording import some
 
 if TYPE_CHECKING:
     from poseprior.refine.identities.links import Links
+    from poseprior.refine.video.refiner import VideoRefiner
+    from poseprior.refine.views.one_file import Pairing
 
 _MOST_LIFTED = 1000
 _FEWEST_LIFTED = 10
@@ -58,6 +60,7 @@ class FileModel:
         used: The settings as they turned out, as JSON values.
         kept: (keypoints,) which never change, in the input's order.
         links: Which animal each of the input's rows shows, if there could be any doubt.
+        pairings: The stages that are views of one animal, by their places in ``stages``.
     """
 
     settings: Settings
@@ -68,6 +71,7 @@ class FileModel:
     used: dict[str, Any]
     kept: BoolArray
     links: "Links | None"
+    pairings: dict[tuple[int, int], "Pairing"] = field(default_factory=dict)
 
     @property
     def context(self) -> int:
@@ -124,7 +128,8 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         "scheme": settings.scheme or prior.scheme,
         "species": prior.species,
     }
-    stages, checks, kinds, notes = [], [], set(), list(prior.notes)
+    stages, checks, kinds, notes = list[Stage](), [], set(), list(prior.notes)
+    tracked: dict[int, tuple[Body, IntArray, Any]] = {}
     for part in prior.bodies:
         columns, found = order[part.body.columns], []
         for entry in settings.refiners:
@@ -140,12 +145,21 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
                 evidence = outcome.Evidence.of(joined(clips), part.body, sure, adapted.hit_rates)
                 policy = replace(policy, evidence=evidence)
             if all(check.trust for check in adapted.checks):
+                if entry.video and adapted.state is not None:
+                    tracked[len(stages)] = part.body, columns, adapted.state
                 stages.append(Stage(refiner, entry.video, columns, adapted.state, policy))
             kinds.add(entry.video)
             found += [(entry.video, check) for check in adapted.checks]
             notes += adapted.notes
             used |= adapted.parameters
         checks += _told_apart(found)
+    pairings = {}
+    if settings.views and len(tracked) > 1:
+        from poseprior.refine.views import one_file  # loads the video refiner, which stills spare
+
+        views = {at: one_file.View(*each) for at, each in tracked.items()}
+        pairings = one_file.pairings(views, poses, split(poses, settings)[1])
+        notes += one_file.notes(pairings)
     notes += _time_unused(poses, kinds, settings)
     notes += contents.links.notes() if contents.links else []
     return FileModel(
@@ -157,6 +171,7 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         used=used,
         kept=kept[np.argsort(order)],
         links=contents.links,
+        pairings=pairings,
     )
 
 
@@ -170,12 +185,21 @@ def apply(poses: Poses, model: FileModel) -> Refinement:
     result, shown = outcome.untouched(poses), model.inventory.shown_in_rows(poses)
     poses = numbered(poses, model.settings)
     stills, tracks = split(poses, model.settings)
-    for stage in model.stages:
+    alone = {}
+    for at, stage in enumerate(model.stages):
         groups = tracks if stage.video else [stills]
         if found := clips_of(poses, groups, stage.columns, video=stage.video):
-            estimate = stage.refiner.predict([clip for _, clip in found], stage.state)
-            rows = np.concatenate([rows for rows, _ in found])
-            outcome.enter(result, estimate, rows, stage.columns, shown, stage.policy)
+            rows, clips = np.concatenate([rows for rows, _ in found]), [clip for _, clip in found]
+            alone[at] = rows, stage.refiner.predict(clips, stage.state), clips
+    for at, (rows, estimate, clips) in alone.items():
+        stage = model.stages[at]
+        if lines := [
+            pairing.lines(poses, rows, *alone[other][:2])
+            for (own, other), pairing in model.pairings.items()
+            if own == at and other in alone
+        ]:
+            estimate = cast("VideoRefiner", stage.refiner).predict(clips, stage.state, lines)
+        outcome.enter(result, estimate, rows, stage.columns, shown, stage.policy)
     return replace(result, checks=model.checks, notes=model.notes, settings=model.used)
 
 

@@ -34,6 +34,7 @@ class Settings:
         scheme: A built-in scheme's name or a TOML file, where names are missing or not enough.
         species: Whose proportions the rig starts from.
         video: Whether rows are consecutive frames; None goes by how they are indexed.
+        views: Whether bodies in one file that turn out to be views of one animal are joined.
         alpha: The weight of ``admm``'s penalty; None chooses it from the noise.
         model: The trained network, for ``method="network"``.
         seed: For sampling the rig and long inputs.
@@ -59,6 +60,7 @@ class Settings:
     prior: Prior | Path | None = None
     separately: bool = False
     image_size: tuple[int, int] | None = None
+    views: bool = True
 
     @classmethod
     def of(cls, **options: Any) -> Settings:
@@ -116,7 +118,7 @@ class Settings:
 
     def record(self) -> dict[str, Any]:
         """Return the settings that shape an output, as JSON values."""
-        plain = ("method", "scheme", "species", "video", "alpha", "seed", "keep_scores")
+        plain = ("method", "scheme", "species", "video", "views", "alpha", "seed", "keep_scores")
         return {name: getattr(self, name) for name in plain} | {
             "model": self.model and str(self.model),
             "repair": [kind for kind, reason in REPAIRS.items() if reason in self.repair],

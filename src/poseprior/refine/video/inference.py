@@ -16,6 +16,7 @@ from poseprior.refine.video.bones import Bones
 from poseprior.refine.video.motion import Belief
 from poseprior.refine.video.shapes import UNKNOWN, Shapes
 from poseprior.refine.video.track import NEAR, WIDE, Track, across, squared
+from poseprior.refine.video.witnesses import Witnesses, per_frame
 from poseprior.scores import CONFIDENT, FAINT
 
 HARM = 5
@@ -83,10 +84,17 @@ class FirstPass:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The probability that each detection is an inlier, and where each point truly is."""
+    """The probability that each detection is an inlier, and where each point truly is.
+
+    Attributes:
+        agreement: The factor on a detection's chances, under 1 where other views put it elsewhere.
+        upheld: The probability that it is this view that is right, where they are far apart.
+    """
 
     inliers: Float32Array
     path: Belief
+    agreement: Float32Array | float = 1.0
+    upheld: Float32Array | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,9 +164,16 @@ def motion_models(first: FirstPass, coupling: Float32Array, jitter: float) -> li
 
 
 def second_pass(
-    first: FirstPass, detector: TrackModel, coupling: Float32Array, rates: outliers.PointRates
+    first: FirstPass,
+    detector: TrackModel,
+    coupling: Float32Array,
+    rates: outliers.PointRates,
+    others: Witnesses | None = None,
 ) -> Posterior:
-    """Judge each detection by its motion and the body together, and smooth the inliers."""
+    """Judge each detection by its motion and the body together, and smooth the inliers.
+
+    ``others`` views can cost a confident detection its score, but only its own can overrule it.
+    """
     track, jitter, anchor = first.track, first.jitter, first.anchor
     strain = squared(track.xy - anchor.xy) / anchor.variance
     stretch = detector.bones.excess(first.limits, track.xy, first.path, strain)
@@ -172,19 +187,31 @@ def second_pass(
     share = np.maximum(lost - 1, 0) / (across(track.confident) + 1e-3)
     possible *= (1 - np.square(share)) ** _TOGETHER
     motions = motion_models(first, coupling, detector.jitter)
-    inliers = outliers.by_motion_and_body(
-        track, motions, jitter, detector.jump_rates, rates, first.densities, possible
-    )
+    given = track, motions, jitter, detector.jump_rates, rates, first.densities
+    inliers = outliers.by_motion_and_body(*given, possible)
+    if others is None:
+        return Posterior(inliers, _path(first, ~_overruled(track, inliers), jitter, coupling))
 
-    # A detection counts in full until it is overruled.
-    kept = (~_overruled(track, inliers)).astype(np.float32)
-    on_body = motion.smooth(track, kept, jitter, anchor, rounds=1)
+    odds = others.odds(track.xy, jitter).prod(axis=0)
+    jointly = outliers.by_motion_and_body(*given, possible * per_frame(track, odds))
+    inliers = np.where(track.confident, inliers, jointly)
+    kept = ~_overruled(track, inliers)
+    path = _path(first, kept, jitter + others.extra_jitter(track, kept, jitter), coupling)
+    upheld = np.where(others.far(track), jointly, 1)
+    return Posterior(inliers, others.drawn(path, track, kept, jitter), np.minimum(odds, 1), upheld)
+
+
+def _path(
+    first: FirstPass, inliers: BoolArray, jitter: Float32Array, coupling: Float32Array
+) -> Belief:
+    """Smooth the ``inliers``. A detection counts in full until it is overruled."""
+    track, kept = first.track, inliers.astype(np.float32)
+    on_body = motion.smooth(track, kept, jitter, first.anchor, rounds=1)
     own = motion.smooth(track, kept, jitter, motion.slow_path(track, kept), rounds=1)
     others = own.fused(on_body, _SHAPE_DOUBT).xy
     others += kept / 2 * (track.xy - others)  # smoothing takes some of what the points share
     carried = motion.slow_path(track, kept, others @ coupling)
-    path = motion.smooth(track, kept, jitter, carried, rounds=2)
-    return Posterior(inliers, path.fused(on_body, _SHAPE_DOUBT))
+    return motion.smooth(track, kept, jitter, carried, rounds=2).fused(on_body, _SHAPE_DOUBT)
 
 
 def _harm(track: Track) -> Float32Array:
@@ -242,6 +269,7 @@ def decide(
     doubts = np.stack([2 * np.square(1 - track.scores), 1 / np.square(lengths)])
     right = np.minimum(2 * track.scores, 1) * np.add(*track.interpolated(doubts, sighted)[0])
     right += inliers + (1 - checked.hit_rates) / 2 * track.scores
+    right *= posterior.agreement
     elsewhere = squared(path.xy - track.xy) > radius
     replaced = (hit * (1 - right) > _harm(track) * right) & elsewhere & (there > _OCCLUDED)
     filled = (track.scores == 0) & (path.variance < UNKNOWN / 4)
@@ -253,7 +281,7 @@ def decide(
     strain = squared(path.xy - first.anchor.xy) / first.anchor.variance + 1e3 * moved
     impossible = bones.excess(first.limits, path.xy, path, strain) > 0
     confidence[impossible & moved] *= 1 - _CONVINCED
-    believed = np.minimum(inliers, 1 - first.swap_doubt)
+    believed = np.minimum(np.minimum(inliers, posterior.upheld), 1 - first.swap_doubt)
     rejected = (believed < np.where(impossible, _BEYOND_DOUBT, 0.5)) & (elsewhere | ~overruled)
     rejected &= ~moved & (track.scores >= FAINT)
     confidence[rejected] = np.minimum(believed[rejected], 0.5)

@@ -19,6 +19,7 @@ from poseprior.refine.video.bones import Bones, RigBones
 from poseprior.refine.video.inference import TrackModel
 from poseprior.refine.video.shapes import adapted_views, confident_poses, fit_shapes
 from poseprior.refine.video.track import NEAR, Track, padded, squared
+from poseprior.refine.video.witnesses import Lines, Witnesses
 from poseprior.rowwise import joined
 from poseprior.schemes.body import Body
 from poseprior.scores import FAINT, reaching, sure_score
@@ -120,13 +121,19 @@ class VideoRefiner:
         check = self_check(body, misses, float(trusted), advice)
         return Adapted(model, (check,), off_the_rig(part), hits)
 
-    def predict(self, clips: Sequence[Clip], state: FileVideo | None) -> Estimate:
+    def predict(
+        self, clips: Sequence[Clip], state: FileVideo | None, views: Sequence[Lines] = ()
+    ) -> Estimate:
+        """Refine the clips, with the lines that any other ``views`` give for their rows."""
         count = clips[0].xy.shape[1]
         result = Estimate.blank(sum(map(len, clips)), count)
         if state is None or not len(track := Track.of(clips, state.sure_score, state.size)):
             return result
         first = inference.first_pass(track, state.detector)
-        posterior = inference.second_pass(first, state.detector, state.coupling, state.rates)
+        others = Witnesses.of(views, track, state.size) if views else None
+        posterior = inference.second_pass(
+            first, state.detector, state.coupling, state.rates, others
+        )
         variance = state.checked.variance_scale * posterior.path.variance
         decision = inference.decide(track, first, posterior, state.detector.bones, state.checked)
 
