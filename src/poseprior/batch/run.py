@@ -253,11 +253,24 @@ def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
     flat = batch.outputs.keys() - {job.source for job in batch.in_3d}
     outputs = [batch.outputs[source].absolute() for source in sorted(flat)]
     top = os.path.commonpath([path.parent for path in outputs])
-    pieces = {path.relative_to(top).as_posix(): partial(sidefile.pieces, path) for path in outputs}
+    named = {path.relative_to(top).as_posix(): path for path in outputs}
+    pieces = {name: partial(sidefile.pieces, path) for name, path in named.items()}
+    recordings = defaultdict(list)
+    for name, path in named.items():
+        if cameras := (sidefile.record(path) or {}).get("views"):
+            recordings[tuple(cameras)].append(name)
     failures = sorted(batch.failed.values())
     others = [f"{path}: {why}" for path, why in sorted(batch.others.items())]
     # The caller has claimed the path already.
-    write_report(pieces, report, images=images, failures=failures, passed_over=others, force=True)
+    write_report(
+        pieces,
+        report,
+        images=images,
+        views=list(recordings.values()),
+        failures=failures,
+        passed_over=others,
+        force=True,
+    )
     batch.notes.append(f"Wrote the report: {report}")
 
 
