@@ -69,7 +69,8 @@ def refine(
         names: The keypoints' names, for an array or in place of an input's own.
         third: Whether an array's third value is a "score" or a "z", where that is not plain.
         views: Whether the list is of one recording from several cameras. A dict names each
-            one's camera, which otherwise its file's name does.
+            one's camera, which otherwise its file's name does. False keeps the views within a file
+            apart too.
         calibration: Anipose's ``calibration.toml`` for those cameras.
         options: Those of ``poseprior refine --help``, as ``refine.settings.Settings`` lists them.
 
@@ -78,7 +79,7 @@ def refine(
     """
     from poseprior.refine import together
 
-    settings = Settings.of(**options)
+    settings = Settings.of(views=views, **options)
     named = poses if views and isinstance(poses, dict) else {}
     items = _each(list(named.values()) or poses)
     together.check_options(views, len(items), _path(calibration))
@@ -119,7 +120,7 @@ def refine_files(
     """
     from poseprior.batch import resume, run
 
-    settings = Settings.of(**options)
+    settings = Settings.of(views=views, **options)
     if not isinstance(settings.prior, Path | None):
         raise PosepriorError("expected the prior as a file, for reruns to go by: save it first")
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs

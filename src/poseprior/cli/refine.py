@@ -61,7 +61,9 @@ def command(
     views: Annotated[
         bool | None,
         typer.Option(
-            "--views/--no-views", help="Join the inputs, as one recording from several cameras."
+            "--views/--no-views",
+            help="Join the inputs, as one recording from several cameras; or keep apart even "
+            "the views within one file.",
         ),
     ] = None,
     calibration: Annotated[
