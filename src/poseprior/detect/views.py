@@ -1,6 +1,6 @@
 """Real animals, each stored as several crops, and what a head makes of them all together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.crops import transformed, view_of
 from poseprior.detect.examples import Example, random_crop
 from poseprior.detect.head import TokenHead
-from poseprior.detect.network import decode
+from poseprior.detect.network import Heatmaps, decode
 from poseprior.detect.tokens import SIZE, Crop, Encoder, TokenStore, stored
 from poseprior.neural.runtime import mixed_precision
 
@@ -81,11 +81,19 @@ class Views:
         """Take each animal's points from the picture into each of its crops."""
         return transformed(self.spread(xy, mirror), np.linalg.inv(self.store.notes))
 
-    @torch.no_grad()
     def consensus(self, head: TokenHead, mirror: IntArray) -> Consensus:
-        """Read points off the mean of each animal's heatmaps, all mapped back to its plain crop."""
+        """Read points off each animal's ``heatmaps``."""
+        parts = []
+        for mean, views in self.heatmaps(head, mirror):
+            xy, scores, in_view = (x.cpu().numpy() for x in (*decode(mean), mean.visible.sigmoid()))
+            parts.append((transformed(xy, views), scores, in_view))
+        return Consensus(*(np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)))
+
+    @torch.no_grad()
+    def heatmaps(self, head: TokenHead, mirror: IntArray) -> Iterator[tuple[Heatmaps, FloatArray]]:
+        """Yield some animals' mean heatmaps, mapped back to their plain crops, and those views."""
         device, step = head.mean.device, max(_CROPS // self.each, 1) * self.each
-        mirrored, parts = self.mirrored, []
+        mirrored = self.mirrored
         for start in range(0, len(self.store), step):
             rows = np.arange(start, min(start + step, len(self.store)))
             with mixed_precision(device):
@@ -102,9 +110,7 @@ class Views:
             mean = output._replace(
                 logits=(total + 1e-12).log(), visible=output.visible[:: self.each]
             )
-            xy, scores, in_view = (x.cpu().numpy() for x in (*decode(mean), mean.visible.sigmoid()))
-            parts.append((transformed(xy, views[:: self.each]), scores, in_view))
-        return Consensus(*(np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)))
+            yield mean, views[:: self.each]
 
 
 def _warped(chance: Tensor, sources: FloatArray) -> Tensor:
