@@ -78,13 +78,15 @@ def points(values: FloatArray, *, scored: bool) -> Poses:
 
     Files spell missing as NaN, as (-1, -1), or as (0, 0) without a positive score.
     """
-    x, y = values[..., 0], values[..., 1]
+    xy = np.empty((*values.shape[:-1], 2))
+    x, y = xy.reshape(-1, 2).T
+    xy[..., 0], xy[..., 1] = values[..., 0], values[..., 1]
     scores = values[..., 2].astype(np.float64, order="C") if scored else None
-    origin = x == 0 if scores is None else (x == 0) & ~(scores > 0)
-    missing = ~(np.isfinite(x) & np.isfinite(y)) | ((x == y) & (origin | (x == -1)))
-    xy = np.empty((*x.shape, 2))
-    xy[..., 0], xy[..., 1] = x, y
-    xy[missing] = np.nan
+    # Only the few points that could be missing are looked at closely.
+    [odd] = np.nonzero((x == y) | ~(np.isfinite(x) & np.isfinite(y)))
+    origin = (x[odd] == 0) & (scores is None or ~(scores.take(odd) > 0))
+    missing = odd[(x[odd] != y[odd]) | np.isinf(x[odd]) | origin | (x[odd] == -1)]
+    x[missing] = y[missing] = np.nan
     return Poses(xy, scores)
 
 

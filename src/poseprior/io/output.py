@@ -43,7 +43,10 @@ class Manifest:
 def member_files(path: Path) -> list[Path]:
     """Return the files that make up one input or output: itself, or a folder's label files."""
     if path.is_dir():
-        return sorted(file for file in path.glob("[!.]*.[tT][xX][tT]") if file.is_file())
+        with suppress(PermissionError), os.scandir(path) as entries:
+            names = [e.name for e in entries if e.name.lower().endswith(".txt") and e.is_file()]
+            return [path / name for name in sorted(names) if not name.startswith(".")]
+        return []
     return [path] if path.exists() else []
 
 

@@ -4,7 +4,7 @@ import pickletools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +64,8 @@ class DlcH5(Table):
         frame = self._frame
         with hdf5.opened(self._path) as file:
             group = file[frame.key]
-            for rows in self._slices():
-                yield frame.read(group, rows, self.columns.used), partial(frame.column, group, rows)
+            for rows in (_Rows(group, part) for part in self._slices()):
+                yield frame.read(rows, self.columns.used), partial(frame.column, rows)
 
     def read(self) -> Iterator[Poses]:
         with hdf5.damage_reported():
@@ -74,10 +74,10 @@ class DlcH5(Table):
 
     def write(self, refined: RefinedRows, target: Path) -> None:
         with hdf5.copied(self._path, target) as file:
-            for rows, (old, _) in zip(self._slices(), self.blocks(), strict=True):
+            for part, (old, _) in zip(self._slices(), self.blocks(), strict=True):
                 new = self.columns.patched(old, refined)
                 if differs(old, new).any():
-                    self._frame.write(file[self._frame.key], rows, self.columns.used, new)
+                    self._frame.write(_Rows(file[self._frame.key], part), self.columns.used, new)
 
     def _slices(self) -> list[slice]:
         count, step = self._frame.rows, BLOCK_CELLS // len(self._frame.labels) + 1
@@ -94,13 +94,37 @@ class _Block:
     numeric: bool
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """A ``part`` of the rows of the data frame in ``group``."""
+
+    group: h5py.Group
+    part: slice
+
+    @cached_property
+    def records(self) -> NDArray[Any]:
+        """Those of the table layout. HDF5 reads them whole much faster than field by field."""
+        table = hdf5.dataset(self.group, "table")
+        if table.dtype.hasobject:
+            raise _pickled("columns of plain types")
+        return np.asarray(table[self.part])
+
+    def values(self, block: _Block) -> NDArray[Any]:
+        """Return (rows, columns) of one block."""
+        if block.field is None:
+            values = hdf5.dataset(self.group, block.dataset)[self.part]
+        else:
+            values = self.records[block.field]
+        return np.asarray(values.reshape(len(values), len(block.labels)))
+
+
 def _is_frame(group: h5py.Group) -> bool:
     """Say whether pandas stored a data frame in ``group``."""
     return hdf5.attribute(group, "pandas_type") in ("frame", "frame_table")
 
 
 class _Frame:
-    """The structure of a stored data frame. Its methods take the group from any copy of the file.
+    """The structure of a stored data frame. Its methods take rows from any copy of the file.
 
     Attributes:
         key: The group's path.
@@ -126,56 +150,56 @@ class _Frame:
             self.rows = 0 if "value_type" in index.attrs else len(index)
             self.index_name = hdf5.attribute(index, "name")
 
-    def column(self, group: h5py.Group, rows: slice, at: int) -> NDArray[Any]:
+    def column(self, rows: _Rows, at: int) -> NDArray[Any]:
         """Return ``rows`` of the index or of a column. A pickled column is blank."""
         if at == INDEX:
-            return self._index(group, rows)
+            return self._index(rows)
         block = next(block for block in self._blocks if self.labels[at] in block.labels)
         if not (block.numeric or block.field):
-            return np.full(rows.stop - rows.start, "")
-        values = _values(group, block, rows)[:, block.labels.index(self.labels[at])]
+            return np.full(rows.part.stop - rows.part.start, "")
+        values = rows.values(block)[:, block.labels.index(self.labels[at])]
         return values if block.numeric else np.array(_words(values))
 
-    def _index(self, group: h5py.Group, rows: slice) -> NDArray[Any]:
+    def _index(self, rows: _Rows) -> NDArray[Any]:
+        group = rows.group
         if self._table:
             table = hdf5.dataset(group, "table")
-            kind, values = hdf5.attribute(table, "index_kind"), table[rows, "index"]
+            kind, values = hdf5.attribute(table, "index_kind"), rows.records["index"].copy()
         elif hdf5.attribute(group, "axis1_variety") == "multi":
-            return image_paths(_levels(group, "axis1", rows)[0])
+            return image_paths(_levels(group, "axis1", rows.part)[0])
         else:
             axis = hdf5.dataset(group, "axis1")
-            kind, values = hdf5.attribute(axis, "kind"), axis[rows]
+            kind, values = hdf5.attribute(axis, "kind"), axis[rows.part]
         if kind in ("integer", "float"):
             return np.asarray(values)
         if kind in ("string", "object"):
             return np.array(_words(values))
         return np.asarray(values).astype("timedelta64[ns]")  # Only the steps' ratios matter.
 
-    def read(self, group: h5py.Group, rows: slice, columns: Sequence[int]) -> FloatArray:
+    def read(self, rows: _Rows, columns: Sequence[int]) -> FloatArray:
         """Return the cells of ``rows`` in the columns at these positions."""
         places = self._places(columns)
-        parts = [_picked(_values(group, block, rows), inside) for block, inside, _ in places]
+        parts = [_picked(rows.values(block), inside) for block, inside, _ in places]
         order = np.argsort([at for _, _, outside in places for at in outside]).tolist()
-        return _picked(np.hstack(parts, dtype=np.float64), order)
+        cells = np.hstack(parts, dtype=np.float64) if parts[1:] else parts[0]
+        return _picked(cells.astype(np.float64, copy=False), order)
 
-    def write(
-        self, group: h5py.Group, rows: slice, columns: Sequence[int], cells: FloatArray
-    ) -> None:
+    def write(self, rows: _Rows, columns: Sequence[int], cells: FloatArray) -> None:
         """Store what ``read`` gave, with changes."""
         for block, inside, outside in self._places(columns):
-            stored = hdf5.dataset(group, block.dataset)
+            stored = hdf5.dataset(rows.group, block.dataset)
             dtype = stored.dtype if block.field is None else stored.dtype[block.field].base
             values = hdf5.storable(_picked(cells, outside), dtype)
             if len(inside) < len(block.labels):
-                ours, values = values, _values(group, block, rows)
+                ours, values = values, rows.values(block)
                 values[:, inside] = ours
             if block.field is None:
-                stored[rows] = values
+                stored[rows.part] = values
             else:
                 # Writing whole records would cut the last letter off an index of strings.
                 records = np.empty(len(values), [(block.field, stored.dtype[block.field])])
                 records[block.field] = values.reshape(records[block.field].shape)
-                stored[rows] = records
+                stored[rows.part] = records
 
     def _places(self, columns: Sequence[int]) -> list[tuple[_Block, list[int], list[int]]]:
         """Return, for each block, where its wanted columns are in it and in ``columns``."""
@@ -193,12 +217,6 @@ class _Frame:
 def _picked(values: NDArray[Any], columns: list[int]) -> NDArray[Any]:
     """Return these columns, without a copy where they are all of them in order."""
     return values if columns == list(range(values.shape[1])) else values.take(columns, axis=1)
-
-
-def _values(group: h5py.Group, block: _Block, rows: slice) -> NDArray[Any]:
-    stored = hdf5.dataset(group, block.dataset)
-    values = stored[rows] if block.field is None else stored[rows, block.field]
-    return np.asarray(values.reshape(len(values), len(block.labels)))
 
 
 def _table_layout(group: h5py.Group) -> tuple[list[Label], list[str], list[_Block]]:

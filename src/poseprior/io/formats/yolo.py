@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -144,7 +144,7 @@ class Yolo(Document):
             list(pool.map(_write_file, targets, texts))
 
     def context(self) -> dict[str, Any]:
-        return asdict(self._context)
+        return dict(vars(self._context))
 
     @cached_property
     def _files(self) -> list[_LabelFile]:
@@ -382,7 +382,7 @@ def _pictures(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
     if "labels" in folder.parts:
         at = len(folder.parts) - 1 - folder.parts[::-1].index("labels")
         homes.append(Path(*folder.parts[:at], "images", *folder.parts[at + 1 :]))
-    files = [path for home in homes for path in sorted(home.glob("[!.]*"))]
+    files = [path for home in homes for path in sorted(home.glob("[!.]*"), key=str)]
     images = {path.stem: path for path in files if is_image(path.name)}
     return images, {path.stem: path for path in files if is_video(path.name)}
 
