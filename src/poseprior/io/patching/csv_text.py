@@ -341,18 +341,15 @@ class CsvTable(Table):
     def _replaced(self, cells: pl.DataFrame, new: FloatArray, changed: BoolArray) -> pl.DataFrame:
         """Return ``cells`` with the text of the ``changed`` values."""
         fresh = np.where(changed, new, np.nan).T.copy()
-        texts = pl.DataFrame(dict(zip(self._used, fresh, strict=True)), nan_to_null=True)
-        texts = texts.cast(pl.String)
-        if self._writes_commas:
-            text, quote = (
-                pl.all().str.replace(".", ",", literal=True),
-                self._header.separator == ",",
-            )
-            texts = texts.select(('"' + text + '"').name.keep() if quote else text)
-        columns = {column.name: column for column in cells}
-        for column, mask in zip(texts, changed.T.copy(), strict=True):
-            columns[column.name] = column.zip_with(pl.Series(mask), columns[column.name])
-        return pl.DataFrame(list(columns.values()))
+        columns = []
+        for key, values, mask in zip(self._used, fresh, changed.T.copy(), strict=True):
+            text = pl.lit(pl.Series(values, nan_to_null=True)).cast(pl.String)
+            if self._writes_commas:
+                text = text.str.replace(".", ",", literal=True)
+                if self._header.separator == ",":
+                    text = '"' + text + '"'
+            columns.append(pl.when(pl.lit(pl.Series(mask))).then(text).otherwise(key).alias(key))
+        return cells.with_columns(columns)
 
     def _joined(self, cells: pl.DataFrame) -> bytes:
         text = io.BytesIO()
