@@ -35,10 +35,10 @@ _PERSISTENCE = (
 _LEAST_STRETCH, _LEAST_NOISE, _LEAST_ACCELERATION = 0.003**2, 0.0005**2, 0.0001**2
 _FIRST_NOISE, _FIRST_ACCELERATION = 0.015**2, 0.01**2
 _FEWEST_LENGTHS = 10
-_FACTORS = 8
+_FACTORS = 16
 _STEADY = 0.2  # the degrees of freedom that the usual process variance counts for, near a frame
 _LOOSE = 2.0**2  # the variance of a point about the first guess at it
-_NEAR, _WIDE = 3, 30  # frames
+_NEAR, _WIDE = 1.5, 30  # frames
 _BY_VIEW = ("detections", "scores", "doubted", "first")
 
 
