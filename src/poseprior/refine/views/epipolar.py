@@ -6,7 +6,8 @@ import numpy as np
 
 from poseprior.arrays import FloatArray
 
-_FEWEST, _MOST = 100, 3000  # sightings that both views are sure of
+_FEWEST = 60  # frames that both views are sure of; in fewer, two animals may keep step by chance
+_MOST = 3000  # sightings to fit to
 _AFFINE_ROUNDS, _ROUNDS, _NOISE_ROUNDS = 3, 8, 30
 _LINEAR, _PRODUCTS = [2, 5, 6, 7], [0, 1, 3, 4]  # of the fundamental matrix, row by row
 _FAR_CAMERAS = 1e-4  # the ridge on those products, for each sighting
@@ -44,7 +45,7 @@ class Epipolar:
             doubts: (2, frames, points) how far their scores fall short of a sure one.
         """
         frames, points = np.nonzero(np.isfinite(xy[..., 0]).all(axis=0))
-        if len(frames) < _FEWEST:
+        if len(np.unique(frames)) < _FEWEST:
             return None
         chosen = np.random.default_rng(0).permutation(len(frames))[:_MOST]
         frames, points = frames[chosen], points[chosen]
