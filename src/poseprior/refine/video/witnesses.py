@@ -113,4 +113,5 @@ def per_frame(track: Track, odds: Float32Array) -> Float32Array:
     """Temper all views' ``odds`` for a chain. A disagreement counts once, however long it lasts."""
     logs = np.log(odds) * track.seen
     lasting = (np.add(*track.lags(logs > -0.5)) / NEAR).clip(1, WIDE)
-    return np.minimum(np.exp(logs / np.where(logs < 0, lasting, np.float32(MEMORY))), _MOST_ODDS)
+    logs /= np.where(logs < 0, lasting, np.float32(MEMORY))
+    return np.asarray(np.minimum(np.exp(logs), _MOST_ODDS))
