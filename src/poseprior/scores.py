@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poseprior.arrays import BoolArray, FloatArray
+from poseprior.arrays import BoolArray, FloatArray, quantile
 
 # Shares of the sure score.
 CONFIDENT = 0.6
@@ -19,19 +19,19 @@ _TOP = 0.999  # a quantile, since one stray number must not set the scale
 _OVERSHOOT = 2  # the peak of a heatmap that was trained towards 1 may lie somewhat over it
 
 
-def sure_score(xy: FloatArray, scores: FloatArray | None, quantile: float = 0.95) -> float:
+def sure_score(xy: FloatArray, scores: FloatArray | None, level: float = 0.95) -> float:
     """Return what the detector scores a point that it sees well: a high quantile of its scores.
 
     It is 0 where there are no scores or none is positive, as when a tool writes 0 or -1 for want
     of any. Where the animal is seldom there, it is still half of the top score.
     """
-    usual, top = np.quantile(_given(xy, scores), [quantile, _TOP])
+    usual, top = quantile(_given(xy, scores), [level, _TOP])
     return float(max(usual, top / 2, 0))
 
 
 def full_score(xy: FloatArray, scores: FloatArray | None) -> float:
     """Return the score that stands for certainty, by which a chance is put on the file's scale."""
-    top = float(np.quantile(_given(xy, scores), _TOP))
+    top = float(quantile(_given(xy, scores), _TOP))
     return top if 0 < top < 1 or top > _OVERSHOOT else 1.0
 
 

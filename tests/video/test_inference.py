@@ -154,14 +154,15 @@ def test_a_point_is_predicted_as_by_conditioning_a_dense_gaussian(turn):
     )
     found, leans = np.empty((1, count, 3), np.float32), np.empty((1, 1), np.float32)
 
-    factors.predict_points(
-        np.float32([np.c_[turned.real, turned.imag]]),
-        np.float32([noise]),
-        *(lanes(each)[..., 0, :].copy() for each in model),
-        np.array([[0, 1, 0]]),
-        found,
-        leans,
-    )
+    for joints in (np.empty((0, 3), int), np.array([[0, 1, 0]])):
+        factors.predict_points(
+            np.float32([np.c_[turned.real, turned.imag]]),
+            np.float32([noise]),
+            *(lanes(each)[..., 0, :].copy() for each in model),
+            joints,
+            found,
+            leans,
+        )
 
     noisy = covariance + np.diag(noise.repeat(2))
     for point in range(count):

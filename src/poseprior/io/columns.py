@@ -108,7 +108,7 @@ class Table(Document):
 def flat_headings(titles: Sequence[str]) -> list[Heading]:
     """Split titles such as ``nose_x``. A lone one, such as ``box_score``, is no keypoint's."""
     for pattern, refusal in _OTHER_LAYOUTS.items():
-        if any(re.search(pattern, title) for title in titles):
+        if any(map(re.compile(pattern).search, set(titles))):
             raise FormatError(refusal)
     matches = [_FLAT.fullmatch(title) for title in titles]
     counts = Counter(match[1] for match in matches if match and match[1].lower() not in _NOT_POINTS)

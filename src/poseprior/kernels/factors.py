@@ -67,13 +67,13 @@ def _align(
 
 @subroutine
 def _condition(
-    loadings: Float32Array,
-    products: Float32Array,
-    points: Float32Array,
-    root: Float32Array,
-    whitened: Float32Array,
+    loadings: Float32Array, products: Float32Array, points: Float32Array, root: Float32Array
 ) -> Lanes:
-    """Infer the factors, then predict each point without itself. Returns the log likelihood."""
+    """Infer the factors, and return the log likelihood.
+
+    ``root`` receives the Cholesky factor of their precision, with reciprocals on the diagonal, and
+    then a row with their whitened mean.
+    """
     count = len(points)
     fit = spread(0)
     for k in range(count):
@@ -93,7 +93,6 @@ def _condition(
             for k in range(count):
                 value += load(products, (i * (i + 1) // 2 + j, k)) * load(points, (k, _WEIGHT))
             store(root, (i, j), value)
-    # Cholesky, with reciprocals on the diagonal. The last row becomes the whitened factors.
     for j in range(FACTORS):
         for i in range(j, FACTORS + 1):
             value = load(root, (i, j))
@@ -103,30 +102,35 @@ def _condition(
                 root, (i, j), 1 / sqrt(greater(value, 1)) if i == j else value * load(root, (j, j))
             )
         fit += log(load(root, (j, j))) + load(root, (FACTORS, j)) * load(root, (FACTORS, j)) / 2
-    for k in range(count):
+    return fit
+
+
+@subroutine
+def _leave_out(
+    loadings: Float32Array, points: Float32Array, root: Float32Array, whitened: Float32Array
+) -> None:
+    """Predict each point without itself."""
+    for k in range(len(points)):
         x, y, noise = load(points, (k, _X)), load(points, (k, _Y)), load(points, (k, _NOISE))
         xx, xy, yy = noise, spread(0), noise
         for i in range(FACTORS):
             u, v = load(loadings, (k, i, 0)), load(loadings, (k, i, 1))
             for j in range(i):
-                u -= load(root, (i, j)) * load(whitened, (k, j, 0))
-                v -= load(root, (i, j)) * load(whitened, (k, j, 1))
+                u -= load(root, (i, j)) * load(whitened, (0, j))
+                v -= load(root, (i, j)) * load(whitened, (1, j))
             u, v = u * load(root, (i, i)), v * load(root, (i, i))
-            store(whitened, (k, i, 0), u)
-            store(whitened, (k, i, 1), v)
+            store(whitened, (0, i), u)
+            store(whitened, (1, i), v)
             x, y = x - u * load(root, (FACTORS, i)), y - v * load(root, (FACTORS, i))
             xx, xy, yy = xx - u * u, xy - u * v, yy - v * v
         xx, yy = greater(xx, 1e-4 * noise), greater(yy, 1e-4 * noise)
         gain = noise / greater(xx * yy - xy * xy, 1e-2 * xx * yy)
         miss_x, miss_y = gain * (yy * x - xy * y), gain * (xx * y - xy * x)
-        store(points, (k, _ERROR_X), x / noise)
-        store(points, (k, _ERROR_Y), y / noise)
         store(points, (k, _MISS_X), miss_x)
         store(points, (k, _MISS_Y), miss_y)
         store(points, (k, _VARIANCE), greater(noise * gain * (xx + yy) / 2 - noise, 0))
         strain = (miss_x * x + miss_y * y) / noise
         store(points, (k, _FIT), -0.5 * (strain + log(gain * noise * noise * noise)))
-    return fit
 
 
 @subroutine
@@ -147,7 +151,7 @@ def predict_points(
     predictions: Float32Array,
     shape_odds: Float32Array,
 ) -> None:
-    """Predict each point of each pose from the others, and weigh swaps.
+    """Predict each point of each pose from the others or, given ``joints``, weigh swaps.
 
     Args:
         xy: (poses, points, 2) about their centres, with ``noise`` (poses, points) their variance.
@@ -162,8 +166,7 @@ def predict_points(
     count = noise.shape[1]
     points = np.empty((count, _WEIGHT + 1, WIDTH), np.float32)
     root = np.empty((FACTORS + 1, FACTORS, WIDTH), np.float32)
-    whitened = np.empty((count, FACTORS, 2, WIDTH), np.float32)
-    absorbed = np.empty((FACTORS, WIDTH), np.float32)
+    whitened = np.empty((2, FACTORS, WIDTH), np.float32)
     products = np.empty((FACTORS * (FACTORS + 1) // 2, count, WIDTH), np.float32)
     for k in range(count):
         for i in range(FACTORS):
@@ -185,11 +188,13 @@ def predict_points(
         for k in range(0 if len(joints) else count):
             excess = load(spreads, (k, 1)) * (1 / load(points, (k, _WEIGHT)) - 1)
             store(points, (k, _NOISE), load(points, (k, _NOISE)) + excess)
-        fit = _condition(loadings, products, points, root, whitened)
+        fit = _condition(loadings, products, points, root)
         area = cosine * cosine + sine * sine
         fit += load(log_weights, 0) - (count - 2) * log(area)
 
-        for k in range(count):
+        if not len(joints):
+            _leave_out(loadings, points, root, whitened)
+        for k in range(0 if len(joints) else count):
             share = (fit - load(points, (k, _FIT)) + log(area)) / _TEMPERATURE
             share = exp(share - greatest(share))
             share /= total(share)
@@ -201,22 +206,28 @@ def predict_points(
             predictions[t, k, 0], predictions[t, k, 1] = xy[t, k, 0] - miss_x, xy[t, k, 1] - miss_y
             predictions[t, k, 2] = total(share * (variance + (u * u + v * v) / 2))
 
+        uncrossed = _log_sum(fit)
         for joint in range(len(joints)):
             one, other, depth = joints[joint]
             if not depth:
                 change = spread(0)
                 for i in range(FACTORS):
-                    store(absorbed, i, 0)
+                    store(whitened, (1, i), 0)
             dx, dy = xy[t, other, 0] - xy[t, one, 0], xy[t, other, 1] - xy[t, one, 1]
             u, v = (cosine * dx + sine * dy) / area, (cosine * dy - sine * dx) / area
-            for k, sign in ((one, 1), (other, -1)):
-                weight = 1 / load(points, (k, _NOISE))
-                change -= sign * (u * load(points, (k, _ERROR_X)) + v * load(points, (k, _ERROR_Y)))
-                change -= weight * (u * u + v * v) / 2
-                for i in range(FACTORS):
-                    moved = u * load(whitened, (k, i, 0)) + v * load(whitened, (k, i, 1))
-                    store(absorbed, i, load(absorbed, i) + sign * weight * moved)
-            crossed = fit + change
+            here, there = load(points, (one, _WEIGHT)), load(points, (other, _WEIGHT))
+            change -= (here + there) * (u * u + v * v) / 2
+            change += u * (load(points, (other, _ERROR_X)) - load(points, (one, _ERROR_X)))
+            change += v * (load(points, (other, _ERROR_Y)) - load(points, (one, _ERROR_Y)))
             for i in range(FACTORS):
-                crossed += load(absorbed, i) * load(absorbed, i) / 2
-            shape_odds[t, joint] = _log_sum(crossed) - _log_sum(fit)
+                x = here * load(loadings, (one, i, 0)) - there * load(loadings, (other, i, 0))
+                y = here * load(loadings, (one, i, 1)) - there * load(loadings, (other, i, 1))
+                moved = u * x + v * y
+                for j in range(i):
+                    moved -= load(root, (i, j)) * load(whitened, (0, j))
+                moved *= load(root, (i, i))
+                store(whitened, (0, i), moved)
+                absorbed = load(whitened, (1, i))
+                change += moved * (load(root, (FACTORS, i)) + absorbed + moved / 2)
+                store(whitened, (1, i), absorbed + moved)
+            shape_odds[t, joint] = _log_sum(fit + change) - uncrossed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
+from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray, quantile
 from poseprior.refine.video.motion import LEAST_VARIANCE, Belief
 from poseprior.refine.video.track import Track, across, earlier, squared
 from poseprior.schemes.body import Body
@@ -70,7 +70,7 @@ class Bones:
         ]
         # Seen from the front, an animal is larger than it looks. Its least shortened bones tell.
         solid = np.log(rig.lengths[shown])
-        solid += max(np.quantile(np.r_[usual - solid, 0], 0.75), 0)
+        solid += max(quantile(np.r_[usual - solid, 0], 0.75), 0)
         longest = np.maximum(usual + np.max(allowed, axis=0), solid)
         return cls(rig.ends[:, shown], usual, longest.astype(np.float32))
 
@@ -101,7 +101,7 @@ class Bones:
 
 def _quantiles(values: Float32Array, known: BoolArray, level: float) -> Float32Array:
     columns = zip(values.T, known.T, strict=True)
-    found = [np.quantile(each[rows], level) if rows.any() else 0 for each, rows in columns]
+    found = [quantile(each[rows], level) if rows.any() else 0 for each, rows in columns]
     return np.array(found, np.float32)
 
 

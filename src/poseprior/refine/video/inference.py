@@ -58,6 +58,37 @@ class TrackModel:
 
 
 @dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a track shows as it came, whatever the body's shapes and the detector's rates.
+
+    Attributes:
+        limits: Of each bone.
+        flips, bone_odds: As ``swaps.flip_evidence`` and ``swaps.bone_evidence`` give them.
+    """
+
+    track: Track
+    inertia: steps.Shifts
+    limits: Float32Array
+    flips: Float32Array
+    bone_odds: Float32Array
+
+    @classmethod
+    def of(
+        cls,
+        track: Track,
+        jitter: float,
+        limbs: swaps.Limbs,
+        bones: Bones,
+        limits: Float32Array | None = None,
+    ) -> "Evidence":
+        """Gather it, under the track's own ``limits`` unless others are given."""
+        inertia = steps.by_inertia(track, jitter)
+        limits = bones.limits(track) if limits is None else limits
+        flips = swaps.flip_evidence(track, inertia, limbs)
+        return cls(track, inertia, limits, flips, swaps.bone_evidence(track, limbs, bones, limits))
+
+
+@dataclass(frozen=True, eq=False)
 class FirstPass:
     """What is believed once swaps are undone and outliers have been judged by their own motion.
 
@@ -120,27 +151,27 @@ class Decision:
     reasons: NDArray[np.uint8]
 
 
-def infer_swaps(
-    track: Track, inertia: steps.Shifts, limits: Float32Array, detector: TrackModel
-) -> tuple[IntArray, Float32Array]:
+def infer_swaps(evidence: Evidence, detector: TrackModel) -> tuple[IntArray, Float32Array]:
     """Return whose detection each point should take, and the probability that this is wrong."""
-    limbs = detector.limbs
-    flips = swaps.flip_evidence(track, inertia, limbs)
-    shape_odds = np.zeros_like(flips)
+    track, limbs = evidence.track, detector.limbs
+    odds = evidence.bone_odds
     if detector.shapes is not None and len(limbs.joints):
         noise = detector.jitter + steps.JUMP / 4 * np.square(np.square(1 - track.scores))
-        filled, lags = track.interpolated(track.xy, track.seen)
+        filled, lags = track.filled
         detections = Belief(filled, noise + motion.DRIFT * np.square(np.minimum(*lags)))
-        shape_odds = detector.shapes.predict(detections, limbs.joints)[1]
-    shape_odds = swaps.body_evidence(track, shape_odds, limbs, detector.bones, limits)
-    chances = swaps.crossed(track, flips, shape_odds, limbs, detector.swap_rates)
+        odds = odds + swaps.shape_evidence(detector.shapes.swap_odds(detections, limbs.joints))
+    chances = swaps.crossed(track, evidence.flips, np.exp(odds), limbs, detector.swap_rates)
     return swaps.undo(track, detector.swap_precision * chances, limbs, _CONVINCED)
 
 
-def first_pass(track: Track, detector: TrackModel) -> FirstPass:
-    """Undo swaps, judge each point by its own motion, and ask the body where the points are."""
-    inertia, limits = steps.by_inertia(track, detector.jitter), detector.bones.limits(track)
-    sources, swap_doubt = infer_swaps(track, inertia, limits, detector)
+def first_pass(track: Track, detector: TrackModel, evidence: Evidence | None = None) -> FirstPass:
+    """Undo swaps, judge each point by its own motion, and ask the body where the points are.
+
+    ``evidence`` is the track's, if that has been gathered already.
+    """
+    evidence = evidence or Evidence.of(track, detector.jitter, detector.limbs, detector.bones)
+    inertia, limits = evidence.inertia, evidence.limits
+    sources, swap_doubt = infer_swaps(evidence, detector)
     if (swapped := sources != np.arange(sources.shape[1])).any():
         track = track.swapped(sources)
         inertia = steps.by_inertia(track, detector.jitter)
@@ -150,7 +181,7 @@ def first_pass(track: Track, detector: TrackModel) -> FirstPass:
     if detector.shapes is None:
         anchor = Belief(path.xy, path.variance + steps.JUMP)
     else:
-        anchor = detector.shapes.predict(path)[0]
+        anchor = detector.shapes.predict(path)
     densities = outliers.Densities.of(track, anchor, jitter, detector.mirror)
     path = path.fused(anchor, _SHAPE_DOUBT)
     return FirstPass(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poseprior.arrays import Float32Array
+from poseprior.arrays import Float32Array, quantile
 from poseprior.kernels import tracks
 from poseprior.refine.video.track import NEAR, WIDE, Track, across, earlier, in_lanes, squared
 
@@ -56,7 +56,7 @@ def measure_jitter(track: Track) -> float:
     turns = jerks / np.sqrt(squares + _TINY)
     echoes = [np.einsum("cfp,cfp->p", turns[:, n:], turns[:, :-n]) for n in range(4, WIDE)]
     rhythm = np.abs(echoes).max(axis=0) / (known.sum(axis=0) + 1)
-    quiet = np.quantile((squares * np.square(1 - rhythm))[known], _QUIET)
+    quiet = quantile((squares * np.square(1 - rhythm))[known], _QUIET)
     gain = 20 - 30 * _JITTER_AR + 12 * _JITTER_AR**2 - 2 * _JITTER_AR**3
     rounding = squares[squares > _TINY].min(initial=1) / 12
     return float(min(max(quiet / (-2 * math.log(1 - _QUIET) * gain), rounding), DRIFT))
@@ -120,7 +120,8 @@ def smooth(
     for left in range(rounds, -1, -1):
         variance = process + sharp
         # Under this damping the path strays from its anchor as far as it is seen to.
-        damping = np.minimum(np.cbrt(variance / spread), np.float32(_MOST_DAMPING))
+        root = np.exp(np.log(variance / spread) / 3)  # many times faster than cbrt
+        damping = np.minimum(root, np.float32(_MOST_DAMPING))
         model = in_lanes(precision), in_lanes(ar), in_lanes(variance), in_lanes(damping)
         tracks.smooth(in_lanes(offsets), *model, track.starts, in_lanes(mean), in_lanes(moments))
         if left:

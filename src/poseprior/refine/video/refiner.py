@@ -103,8 +103,11 @@ class VideoRefiner:
         track = Track.of(clips, *scales).thinned(_MEASURED_FRAMES, _EXCERPT)
         if not len(track):
             return Adapted(None)
-        detector, rng = _measured(track, body, shared, self.seed), np.random.default_rng(self.seed)
-        first = inference.first_pass(track, detector)
+        detector, evidence = _measured(track, body, shared, self.seed)
+        first, rng = (
+            inference.first_pass(track, detector, evidence),
+            np.random.default_rng(self.seed),
+        )
         detector = replace(detector, swap_precision=selfcheck.swap_precision(first, detector, rng))
         inliers = first.path.xy + first.inliers * (first.track.xy - first.path.xy)
         coupling = motion.fit_coupling(track, inliers, detector.jitter)
@@ -189,30 +192,32 @@ def _steady(track: Track) -> BoolArray:
     return np.asarray(track.confident & (track.lags(jumps & track.linked).min(axis=0) > NEAR))
 
 
-def _measured(track: Track, body: Body, shared: SharedVideo, seed: int) -> TrackModel:
+def _measured(
+    track: Track, body: Body, shared: SharedVideo, seed: int
+) -> tuple[TrackModel, inference.Evidence]:
     """Measure the detector from its steps as they came, and fit the body's shapes."""
     jitter, limbs = motion.measure_jitter(track), swaps.Limbs.of(body)
-    inertia, bones = steps.by_inertia(track, jitter), Bones.measure(shared.bones, track)
+    bones = Bones.measure(shared.bones, track)
+    evidence = inference.Evidence.of(track, jitter, limbs, bones)
     detector = TrackModel(
         jitter=jitter,
         seldom_repeats=outliers.seldom_repeats(track),
-        jump_rates=outliers.jump_rates(track, inertia),
+        jump_rates=outliers.jump_rates(track, evidence.inertia),
         limbs=limbs,
-        swap_rates=swaps.swap_rates(swaps.flip_evidence(track, inertia, limbs), limbs),
+        swap_rates=swaps.swap_rates(evidence.flips, limbs),
         swap_precision=1.0,
         mirror=body.mirror,
         shapes=None,
         bones=bones,
     )
     # What is under suspicion must not teach the shapes that will judge it.
-    limits = bones.limits(track)
-    sources, doubt = inference.infer_swaps(track, inertia, limits, detector)
+    sources, doubt = inference.infer_swaps(evidence, detector)
     known = (track.scores >= FAINT) & (sources == np.arange(sources.shape[1])) & (doubt < _SUSPECT)
     detections = motion.Belief(track.xy, 1 - track.seen.astype(np.float32))
-    known &= bones.excess(limits, track.xy, detections, np.zeros_like(doubt)) == 0
+    known &= bones.excess(evidence.limits, track.xy, detections, np.zeros_like(doubt)) == 0
     known &= ~(outliers.stale(track) & detector.seldom_repeats)
     poses, known = confident_poses(track, known, _EXAMPLES)
     if not len(poses):
-        return detector
-    examples = shared.poses, shared.views
-    return replace(detector, shapes=fit_shapes(poses, known, examples, body.mirror, seed))
+        return detector, evidence
+    shapes = fit_shapes(poses, known, (shared.poses, shared.views), body.mirror, seed)
+    return replace(detector, shapes=shapes), evidence

@@ -65,11 +65,11 @@ def swap_precision(
         return 1.0
     sides = detector.mirror[limbs.joints[:, 0]] == limbs.joints[:, 1]
     pairs = np.cumsum(limbs.joints[:, 2] == 0) - 1
-    episodes = _episodes(len(track), len(limbs.each()), rng)[:, pairs]
+    episodes = _episodes(len(track), len(limbs.each), rng)[:, pairs]
     planted = swaps.undo(track, episodes * sides * 1.0, limbs, 0.5)[0]
     damaged = track.swapped(planted)
-    inertia = steps.by_inertia(damaged, detector.jitter)
-    found = inference.infer_swaps(damaged, inertia, first.limits, detector)[0]
+    evidence = inference.Evidence.of(damaged, detector.jitter, limbs, detector.bones, first.limits)
+    found = inference.infer_swaps(evidence, detector)[0]
     # Only a change that goes far enough to matter is counted.
     far = (squared(damaged.swapped(found).xy - damaged.xy) > steps.JUMP / 4) & damaged.confident
     undone = np.count_nonzero(far & (found == planted))

@@ -39,6 +39,7 @@ _FREE = 0.3**2  # the variance of a point along shift, scale and roll, which is 
 _QUERIES = 20  # poses for which examples are sought
 _RANKS = np.array([0, 0.02, 0.1])  # of likeness; the very nearest may be the file's own poses
 _BLEND_RIDGE = 0.5
+_NO_JOINTS = np.empty((0, 3), np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +51,31 @@ class Shapes:
     spreads: Float32Array
     log_weights: Float32Array
 
-    def predict(
-        self, belief: Belief, joints: IntArray | None = None
-    ) -> tuple[Belief, Float32Array]:
-        """Return where the rest of each pose puts each point, and the evidence for each swap."""
+    def predict(self, belief: Belief) -> Belief:
+        """Return where the rest of each pose puts each point."""
+        found = np.empty((len(belief.variance), len(self.means), 3), np.float32)
+        centres = self._condition(belief, _NO_JOINTS, found, np.empty((0, 0), np.float32))
+        mean = padded(found[..., :2].transpose(2, 0, 1) + centres)
+        return Belief(mean, padded(found[..., 2]) + LEAST_VARIANCE)
+
+    def swap_odds(self, belief: Belief, joints: IntArray) -> Float32Array:
+        """Return (frames, joints): the log likelihood ratio for being crossed up to each joint."""
+        odds = np.empty((len(belief.variance), len(joints)), np.float32)
+        if len(joints):
+            self._condition(belief, joints, np.empty((0, 0, 3), np.float32), odds)
+        return odds
+
+    def _condition(self, belief: Belief, joints: IntArray, *answers: Float32Array) -> Float32Array:
+        """Run the kernel on the centred poses, and return their centres."""
         count = len(self.means)
-        joints = np.empty((0, 3), np.intp) if joints is None else joints
         noise = np.minimum(belief.variance[:, :count], UNKNOWN, order="C")
         xy, known = belief.xy[..., :count], noise < UNKNOWN
         weights = (known + np.float32(1e-9)) / (noise + _VAGUE)
         centres = np.divide(across(xy * weights), across(weights))
-        poses = np.ascontiguousarray(((xy - centres) * known).transpose(1, 2, 0), np.float32)
-        found = np.empty((len(poses), count, 3), np.float32)
-        shape_odds = np.empty((len(poses), len(joints)), np.float32)
+        poses = np.stack(list((xy - centres) * known), axis=2, dtype=np.float32)
         model = self.means, self.loadings, self.spreads, self.log_weights
-        factors.predict_points(poses, noise, *model, joints, found, shape_odds)
-        mean = padded(found[..., :2].transpose(2, 0, 1) + centres)
-        return Belief(mean, padded(found[..., 2]) + LEAST_VARIANCE), shape_odds
+        factors.predict_points(poses, noise, *model, joints, *answers)
+        return np.asarray(centres)
 
 
 def fit_shapes(
@@ -80,7 +89,7 @@ def fit_shapes(
     queries = _spaced(len(poses), _QUERIES)
     for pool in filter(len, examples):
         both = np.concatenate([pool, pool[:, mirror] * REFLECTION])
-        likeness = np.abs(_overlaps(poses[queries], known[queries], both))
+        likeness = _likeness(poses[queries], known[queries], both)
         ranks = (_RANKS * len(both)).astype(int)
         nearest = both[np.unique(np.argsort(-likeness, axis=1)[:, ranks])]
         poses = np.concatenate([poses, nearest])
@@ -93,7 +102,7 @@ def imputed(poses: Float32Array, known: BoolArray) -> Float32Array:
     rows = np.flatnonzero(~known.all(axis=1))
     donors = completed(poses, known)
     points, weights = as_complex(donors), _shares(known[rows])
-    likeness, result = np.abs(_overlaps(poses[rows], known[rows], donors)), points.copy()
+    likeness, result = _likeness(poses[rows], known[rows], donors), points.copy()
     for point in np.flatnonzero(known.any(axis=0) & ~known.all(axis=0)):
         lacking = ~known[rows, point]
         nearest = points[(likeness[lacking] * known[:, point]).argmax(axis=1)]
@@ -113,8 +122,8 @@ def adapted_views(views: FloatArray, poses: Float32Array, known: BoolArray) -> F
     source /= np.linalg.norm(source, axis=(1, 2), keepdims=True)
     rows = np.flatnonzero(known[:, tied].sum(axis=1) > 2)
     poses, known = poses[rows], known[rows]
-    overlaps = _overlaps(poses[:, tied], known[:, tied], source)
-    nearest = as_complex(source)[np.abs(overlaps).argmax(axis=1)]
+    likeness = _likeness(poses[:, tied], known[:, tied], source)
+    nearest = as_complex(source)[likeness.argmax(axis=1)]
     blend = np.eye(len(tied))[tied]
     targets = _laid_over(as_complex(poses), nearest @ blend, _shares(known & tied))
     misses = np.where(known, targets - nearest @ blend, 0)
@@ -150,13 +159,13 @@ def confident_poses(track: Track, known: BoolArray, most: int) -> tuple[Float32A
     return poses[shaped], known[rows[shaped]]
 
 
-def _overlaps(poses: Float32Array, known: BoolArray, examples: Float32Array) -> ComplexArray:
+def _likeness(poses: Float32Array, known: BoolArray, examples: Float32Array) -> Float32Array:
     """Return (poses, examples): in proportion to the correlation of their ``known`` points."""
     weights = _shares(known)
     points, others = as_complex(poses), as_complex(examples).T
     points = weights * (points - (weights * points).sum(axis=1, keepdims=True))
     spreads = weights @ np.square(np.abs(others)) - np.square(np.abs(weights @ others))
-    return np.asarray(points @ others.conj() / np.sqrt(np.maximum(spreads, 1e-12)))
+    return np.asarray(np.abs(points @ others.conj()) / np.sqrt(np.maximum(spreads, 1e-12)))
 
 
 def _factor_analysers(poses: Float32Array, mirror: IntArray, seed: int) -> Shapes:

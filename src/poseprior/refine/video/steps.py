@@ -12,7 +12,7 @@ import numpy as np
 from poseprior.arrays import BoolArray, Float32Array, FloatArray
 from poseprior.kernels.chains import MEMORY
 from poseprior.refine.video.motion import DRIFT, LEAST_VARIANCE
-from poseprior.refine.video.track import NEAR, WIDE, Track, across, earlier, squared
+from poseprior.refine.video.track import NEAR, WIDE, Track, across, squared
 
 JUMP = 0.2**2
 """The squared scale of a jump, and of an outlier's distance from its point."""
@@ -45,16 +45,6 @@ def clutter(squares: Float32Array, variance: Float32Array | float = JUMP) -> Flo
     return np.asarray(1 / (2 * math.pi * variance * np.square(1 + squares / (2 * variance))))
 
 
-def around(track: Track, steps: Float32Array) -> tuple[Float32Array, Float32Array]:
-    """Return the steps before and after each. At the ends of a run, one stands for the other."""
-    first, last = np.roll(track.starts, 1), np.roll(track.starts, -1)
-    before, after = earlier(steps), earlier(steps, -1)
-    after[:, last] = 0
-    before[:, first] = after[:, first]
-    after[:, last] = before[:, last]
-    return before, after
-
-
 def between(steps: Float32Array, before: Float32Array, after: Float32Array) -> Float32Array:
     """Return the steps between ``before`` and ``after`` that are nearest to ``steps``."""
     span, offset = after - before, steps - before
@@ -64,8 +54,8 @@ def between(steps: Float32Array, before: Float32Array, after: Float32Array) -> F
 
 def by_inertia(track: Track, jitter: float) -> Shifts:
     """Account for each step by the point's own steps before and after."""
-    steps = track.steps(track.interpolated(track.xy, track.seen)[0])
-    expected, lags = track.interpolated(between(steps, *around(track, steps)), track.linked)
+    steps = track.steps(track.filled[0])
+    expected, lags = track.interpolated(between(steps, *track.around(steps)), track.linked)
     shifts = steps - expected
     # A point that is darting about may turn more sharply than one that travels steadily.
     travel = np.stack([track.local_mean(axis, NEAR) for axis in expected])
@@ -94,8 +84,7 @@ def _usual(track: Track, shifts: Float32Array, known: BoolArray, jitter: float) 
     excess = (logs - usual) * weights
     # The whole body's activity is the median of five frames, so that a flip does not excuse itself.
     activity = across(excess) / (across(weights) + 1)
-    runs, nearby = np.cumsum(track.starts)[:, None], range(-2, 3)
-    each = [earlier(activity, lag) * (earlier(runs, lag) == runs) for lag in nearby]
-    activity = np.sort(each, axis=0)[2]
+    frames, in_run = track.nearby
+    activity = np.sort(activity.take(frames) * in_run, axis=1)[:, 2:3]
     own = track.local_ratio(excess - activity * weights, weights + 0.5, NEAR)
     return np.asarray(_USUAL * np.exp(usual + activity + own))

@@ -49,10 +49,11 @@ class Track:
     @classmethod
     def of(cls, clips: Sequence[Clip], sure_score: float, size: float) -> "Track":
         """Lay ``clips`` end to end. A ``sure_score`` of 0 means that scores say nothing."""
-        xy = np.concatenate([clip.xy for clip in clips]).transpose(2, 0, 1)
+        xy = np.concatenate([clip.xy for clip in clips]).transpose(2, 0, 1).copy()
         present = np.isfinite(xy[0] + xy[1])
-        origin = np.median(xy[:, present][:, ::7], axis=1) if present.any() else np.zeros(2)
-        xy = np.ascontiguousarray((xy - origin[:, None, None]) / size, np.float32)
+        some = xy.reshape(2, -1)[:, np.flatnonzero(present)[::7]]
+        origin = np.median(some, axis=1) if some.size else np.zeros(2)
+        xy = ((xy - origin[:, None, None]) / size).astype(np.float32)
         scores = present.astype(np.float32)
         if sure_score:
             given = np.concatenate([np.asarray(clip.scores) for clip in clips])
@@ -83,6 +84,20 @@ class Track:
     def linked(self) -> BoolArray:
         """Which points it sees in both this frame and the one before."""
         return self.held(self.seen)
+
+    @cached_property
+    def filled(self) -> tuple[Float32Array, Float32Array]:
+        """The detections that it sees, ``interpolated``."""
+        return self.interpolated(self.xy, self.seen)
+
+    @cached_property
+    def nearby(self) -> tuple[IntArray, BoolArray]:
+        """(frames, 5): the frames around each, wrapping round, and which of them are in its run."""
+        frames, runs = (
+            (np.arange(len(self))[:, None] + range(-2, 3)) % len(self),
+            self.starts.cumsum(),
+        )
+        return frames, runs[frames] == runs[:, None]
 
     def thinned(self, frames: int, stretch: int) -> "Track":
         """Return about so many frames, in evenly spaced stretches."""
@@ -130,6 +145,13 @@ class Track:
         np.subtract(xy[:, 1:], xy[:, :-1], out=steps[:, 1:])
         steps[:, self.starts] = 0
         return steps
+
+    def around(self, steps: Float32Array) -> tuple[Float32Array, Float32Array]:
+        """Return the steps before and after each. At a run's end, one stands for the other."""
+        before, after = self.nearby[0][:, 1], self.nearby[0][:, 3]
+        before = np.where(self.starts[before], after, before)
+        after = np.where(self.starts[after], before, after)
+        return steps.take(before, axis=1), steps.take(after, axis=1)
 
     def held(self, mask: BoolArray) -> BoolArray:
         """Return where ``mask`` is true in both this frame and the one before, in one run."""
