@@ -19,6 +19,14 @@ FEWEST_KNOWN = 4
 """Any three points make a plausible view of any three others, so fewer tie nothing to a body."""
 
 
+FEW_POSES = 5
+"""So few stills teach a prior nothing, and it is used as it is."""
+
+
+REMEMBERED = 8
+"""How many bodies' states stay ready between calls, for those who refine clip by clip."""
+
+
 def swappable(body: Body) -> list[LimbPairs]:
     """Return what a detector may exchange: each of ``body.legs``, then each other mirror pair.
 

@@ -1,7 +1,11 @@
 """A body's 3D poses as many cameras see them, and the depth that they give a 2D pose."""
 
+import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, wraps
 from math import ceil
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from poseprior.kernels.depth import depths
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.runtime import in_parallel
 from poseprior.prior.mixture import cluster, mirrored, moments, to_lanes
-from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
+from poseprior.prior.prior import FEWEST_KNOWN, REMEMBERED, BodyPrior
 from poseprior.schemes.body import Body
 
 _POSES, _VIEWS = 2000, 6000
@@ -24,16 +28,34 @@ _PIECE = 8192
 _MOST_POINTS = 128  # work grows with their cube, so of more only some get a depth
 
 
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def _remembered(function: Function) -> Function:
+    """Keep the last few answers, which nobody may modify, by the values of their arguments.
+
+    What the rig says of a body is the same for every clip, and most of the work on a short one.
+    """
+    answer = lru_cache(REMEMBERED)(lambda values: function(*pickle.loads(values)))
+    return cast(Function, wraps(function)(lambda *values: answer(pickle.dumps(values))))
+
+
 def sample_views(part: BodyPrior, species: str, seed: int) -> FloatArray | None:
     """Return (views, points, 3): right, down and depth, in perspective. NaN for unknown points.
 
     They are of the body's own 3D poses, or else the rig's. None if too few points are known.
     """
-    body, poses, known = part.body, part.poses, part.covered
+    return _views(part.body.anatomy, part.poses, part.covered, species, seed)
+
+
+@_remembered
+def _views(
+    anatomy: FloatArray, poses: FloatArray | None, known: BoolArray, species: str, seed: int
+) -> FloatArray | None:
     if known.sum() < FEWEST_KNOWN:
         return None
     if poses is None:
-        poses = body.anatomy @ rig.sample_poses(_POSES, species, seed)
+        poses = anatomy @ rig.sample_poses(_POSES, species, seed)
     rng = np.random.default_rng(seed)
     xyz = poses[np.resize(rng.permutation(len(poses)), _VIEWS)][:, known]
     cameras = rig.sample_cameras(_VIEWS, seed)
@@ -63,6 +85,7 @@ class DepthModel:
     slopes: Float32Array
 
     @classmethod
+    @_remembered
     def fit(
         cls, views: FloatArray | None, known: BoolArray, body: Body, seed: int
     ) -> "DepthModel | None":

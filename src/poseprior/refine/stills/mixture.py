@@ -65,7 +65,12 @@ class MixtureSize:
 
 
 def from_views(
-    views: FloatArray, tied: BoolArray, body: Body, seen: Observations, size: MixtureSize, seed: int
+    views: FloatArray,
+    tied: BoolArray,
+    body: Body,
+    seen: Observations | None,
+    size: MixtureSize,
+    seed: int,
 ) -> Start:
     """Start from ``views`` (views, points, 2) of the ``tied`` points.
 
@@ -73,10 +78,10 @@ def from_views(
     """
     # Given a few dozen poses, the means take up most of where this detector puts each point. The
     # rig also spans more kinds of animal, posture and camera than any one file does.
-    unlearnt = _SETTLING_POSES / (_SETTLING_POSES + len(seen.xy))
+    unlearnt = _SETTLING_POSES / (_SETTLING_POSES + (len(seen.xy) if seen else 1))
     placement = np.where(body.known, body.placement, 0.03) * np.sqrt(0.08 + 0.92 * unlearnt)
     breadth = np.float32(0.7 + 0.6 * unlearnt)
-    if not tied.all():
+    if seen and not tied.all():
         views = views.copy()
         views[:, ~tied], placement[~tied] = _placed(views[:, tied], tied, seen)
     rng = np.random.default_rng(seed)
@@ -174,17 +179,26 @@ def _posterior_mixture(sums: _Sums, first: Mixture, slack: Float32Array) -> Mixt
     expected += (_POOLED / (total + held))[..., None, None] * pooled
     held = (_COVARIANCE_POSES + first.counts)[..., None, None]
     covariances = (held * expected + scatters) / (held + counts[..., None, None])
-    values, vectors = np.linalg.eigh(covariances)
-    values = np.maximum(values, 0) + _LEAST_VARIANCE
+    least = _LEAST_VARIANCE * np.eye(means.shape[-1], dtype=np.float32)
 
     weights = counts + _WEIGHT_POSES * first.weights
     return Mixture(
         means=means,
-        covariances=(vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2),
+        covariances=_positive_part(covariances) + least,
         weights=weights / weights.sum(axis=-1, keepdims=True),
         upright=np.clip((sums.upright + 4 * first.upright) / (counts + 4), 0.01, 0.99),
         counts=counts + first.counts,
     )
+
+
+def _positive_part(matrices: Float32Array) -> Float32Array:
+    """Drop any negative eigenvalues. There seldom are any, and Cholesky shows that far sooner."""
+    try:
+        factors = np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrices)
+        factors = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    return np.asarray(factors @ factors.swapaxes(-1, -2))
 
 
 def loosened(start: Start) -> Mixture:
