@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from common import best_time, print_table
 
 import poseprior
 from poseprior import demo, schemes
@@ -45,6 +46,21 @@ def refining(folder: Path) -> None:
         Job("Stills, `admm`", partial(stills, method="admm"), (300, 30_000)),
     ]
     print_jobs(jobs, folder)
+
+
+def frames(folder: Path) -> None:
+    """Print the time for one frame after another, a call for each, under a saved prior."""
+    poses = scenes.video(500)
+    taught, later = poses.take(slice(300)), [poses.take(slice(n, n + 1)) for n in range(300, 500)]
+
+    def row(title: str, video: bool) -> list[object]:
+        prior = poseprior.save(poseprior.fit(taught, video=video), folder / f"{video}.npz")
+        calls = (partial(poseprior.refine, frame, prior=prior) for frame in later)
+        first, *rest = (1000 * best_time(call, 1, warm_up=False) for call in calls)
+        return [title, first, *np.quantile(rest, [0.5, 0.95])]
+
+    header = ["Prior fitted to", "First frame, ms", "Median of the rest", "95th percentile"]
+    print_table(header, (row(*each) for each in (("Stills", False), ("Video", True))))
 
 
 def evaluate(folder: Path, count: int) -> Task:

@@ -1,6 +1,7 @@
 """Priors that are fitted, saved and used on other files."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -110,6 +111,60 @@ def test_a_prior_from_video_lends_its_poses_and_not_its_detector(jitter, scale):
     assert errors[1] < 1.1 * errors[0]
     assert aided.checks[0].error == pytest.approx(alone.checks[0].error, rel=0.2)
     assert not np.array_equal(aided.xy, alone.xy)
+
+
+def detected(count, seed, scale=1.0):
+    truth = photographs(count, seed=seed, species="horse")
+    scores = np.random.default_rng(seed).uniform(0.6, 1, truth.shape[:2])
+    xy = truth + (noisy(truth, 0.03, seed=seed) - truth) / scores[..., None]
+    return truth, Poses(xy, scale * scores, NAMES)
+
+
+@pytest.fixture(scope="module")
+def from_detections():
+    return pipeline.learn([detected(200, 1)[1]], Settings())
+
+
+def frame_by_frame(poses, prior):
+    frames = (poses.take(slice(row, row + 1)) for row in range(len(poses)))
+    return np.concatenate([poseprior.refine(frame, prior=prior).xy for frame in frames])
+
+
+@pytest.mark.parametrize("kind", ["detections", "per cent", "labels", "3D poses"])
+def test_lone_frames_gain_from_a_prior_without_learning_its_shapes_again(
+    kind, from_detections, from_labels, monkeypatch
+):
+    xyz = BODY.anatomy @ rig.sample_poses(300, "horse", 3)
+    prior = pipeline.fit_3d(xyz, NAMES, Settings()) if kind == "3D poses" else from_detections
+    truth, seen = detected(20, 2, scale=100 if kind == "per cent" else 1)
+    seen.xy[::2, 3] = np.nan
+    monkeypatch.delattr("poseprior.refine.stills.mixture.m_step")
+    refined = frame_by_frame(seen, from_labels if kind == "labels" else prior)
+    assert np.nanmean(misses(refined, truth)) < 0.95 * np.nanmean(misses(seen.xy, truth))
+
+
+@pytest.mark.parametrize("method", ["bayes", "admm"])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_few_frames_may_lack_a_point_or_the_animal(from_detections, method, rows):
+    seen = replace(detected(rows, 2)[1], frames=np.arange(rows))
+    seen.xy[:, 3] = np.nan
+    options = {"prior": from_detections, "method": method, "video": True}
+    np.testing.assert_array_equal(poseprior.refine(seen, **options).poses.present, seen.present)
+    assert not poseprior.refine(replace(seen, xy=np.nan * seen.xy), **options).poses.present.any()
+    faint = replace(seen, scores=seen.scores / 100)
+    assert poseprior.refine(faint, prior=from_detections, video=False).skipped.all()
+
+
+def test_a_frame_owes_nothing_to_earlier_frames_or_priors(from_detections, from_labels, tmp_path):
+    seen, path = detected(6, 2)[1], tmp_path / "prior.npz"
+    seen.scores[2] *= 100
+    found = []
+    for prior in (from_detections, from_labels):
+        save_prior(prior, path)
+        found.append(frame_by_frame(seen, path))
+        backwards = frame_by_frame(seen.take(slice(None, None, -1)), deepcopy(prior))
+        np.testing.assert_array_equal(found[-1], backwards[::-1])
+    assert not np.allclose(*found, atol=0.1)
 
 
 def test_fit_says_why_it_learnt_nothing():

@@ -4,9 +4,9 @@ import json
 import types
 import typing
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,20 @@ def save_prior(prior: Prior, path: Path) -> None:
 
 
 def load_prior(path: Path) -> Prior:
-    """Read a prior. Only arrays and JSON are read, so the file cannot run code."""
+    """Read a prior, which must not be modified. It is only arrays and JSON, so it runs no code."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise cannot("read", path, error) from error
+    return _read(
+        path,
+        (path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+    )
+
+
+@lru_cache(1)
+def _read(path: Path, version: Hashable) -> Prior:
+    """The last one is remembered, for those who refine frame by frame."""
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())

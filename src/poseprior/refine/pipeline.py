@@ -6,6 +6,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,11 +17,27 @@ from poseprior.errors import PosepriorError
 from poseprior.kernels.blas import one_blas_thread
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior import dictionary, membership
-from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, Prior, SavedState, inherit
+from poseprior.prior.prior import (
+    FEW_POSES,
+    FEWEST_KNOWN,
+    REMEMBERED,
+    BodyPrior,
+    Prior,
+    SavedState,
+    inherit,
+)
 from poseprior.prior.storage import from_plain, to_plain
 from poseprior.refine import outcome
 from poseprior.refine.refiner import Clip, Entry, NothingToLearnError, Refiner
-from poseprior.refine.rows import clips_of, columns_of, numbered, split, treated_as_video, unrelated
+from poseprior.refine.rows import (
+    canonical,
+    clips_of,
+    columns_of,
+    numbered,
+    split,
+    treated_as_video,
+    unrelated,
+)
 from poseprior.refine.sampling import Contents, Inventory, sample, scan
 from poseprior.refine.settings import Settings
 from poseprior.refine.summary import called
@@ -83,34 +100,32 @@ class FileModel:
 def learn(samples: Sequence[Poses], settings: Settings, start: Prior | None = None) -> Prior:
     """Learn from a sample of each input of a group, starting from the rig or from ``start``."""
     rig.check_species(settings.species)
-    skeleton = _skeleton(samples[0], settings, start)
-    _kept(skeleton.names, settings)
-    samples = [_in_order(numbered(each, settings), skeleton.names) for each in samples]
-    declared = load_scheme(settings.scheme).objects if settings.scheme else ()
-    bodies, objects = membership.bodies(skeleton, samples, declared)
-    parts, notes, refusals = [], [], []
-    for body in bodies:
-        part = BodyPrior(body) if start is None else _inherited(start, body)
-        if part is None:
-            part = BodyPrior(body)
-            notes.append(
-                f"The prior was not used for the {called(body)}: the poses that it was learnt "
-                "from show other keypoints than these do."
-            )
+    if start is not None and _is_glimpse(samples, start, settings):
+        names, scheme, notes = start.names, start.scheme, list[str]()
+        samples = [_in_order(numbered(each, settings), names) for each in samples]
+        known, objects = list(start.bodies), list[str]()
+    else:
+        skeleton = _skeleton(samples[0], settings, start)
+        names, scheme = skeleton.names, skeleton.scheme
+        samples = [_in_order(numbered(each, settings), names) for each in samples]
+        declared = load_scheme(settings.scheme).objects if settings.scheme else ()
+        bodies, objects = membership.bodies(skeleton, samples, declared)
+        known, notes = _inherited(start, bodies)
+    _kept(names, settings)
+    parts, refusals = [], []
+    for part in known:
         part, errors = _fitted(part, samples, settings)
         parts.append(part)
         refusals += [error for error in errors if isinstance(error, PosepriorError)]
         if not part.states:
             why = errors[0] if errors else "no pose has enough of its points"
-            notes.append(f"The {called(body)} is left as it is: {why}.")
+            notes.append(f"The {called(part.body)} is left as it is: {why}.")
     if refusals and not any(part.states for part in parts):
         raise refusals[0]
     if objects:
         notes.append(f"Left in place, as not part of an animal: {some(objects)}.")
     origin = "labels" if all(each.labels for each in samples) else "predictions"
-    return Prior(
-        skeleton.names, skeleton.scheme, settings.species, origin, tuple(parts), (), tuple(notes)
-    )
+    return Prior(names, scheme, settings.species, origin, tuple(parts), (), tuple(notes))
 
 
 @one_blas_thread
@@ -203,6 +218,7 @@ def apply(poses: Poses, model: FileModel) -> Refinement:
     return replace(result, checks=model.checks, notes=model.notes, settings=model.used)
 
 
+@lru_cache(REMEMBERED)
 def restored(refiner: Refiner[Any, Any], saved: SavedState | None) -> Any:
     """Return a refiner's shared state from a prior; None if it has none that is of use."""
     if saved is None:
@@ -227,10 +243,11 @@ def _fitted(
         if not any(files):
             continue
         refiner = entry.build(settings)
-        earlier = restored(refiner, part.states.get(entry.name))
+        earlier = restored(refiner, saved := part.states.get(entry.name))
         try:
             shared = refiner.fit([clips for clips in files if clips], part, earlier)
-            states[entry.name] = SavedState(refiner.version, to_plain(shared))
+            kept = saved if shared is earlier else None  # which ``restored`` then remembers
+            states[entry.name] = kept or SavedState(refiner.version, to_plain(shared))
         except (NothingToLearnError, PosepriorError) as error:
             errors.append(error)
     return replace(part, states=states), errors
@@ -266,15 +283,33 @@ def _kept(names: tuple[str, ...], settings: Settings) -> BoolArray:
     return np.array([name in settings.keep for name in names], bool)
 
 
-def _inherited(start: Prior, body: Body) -> BodyPrior | None:
-    """Return what ``start`` knows of the body; None if it has the keypoints but saw others."""
-    part = inherit(start, body)
-    if part is None and len(pair_names(start.names, body.names)) < len(body.names):
-        raise PosepriorError(
-            f"the prior knows too few of these keypoints ({some(body.names)}): "
-            "fit one to poses with the same keypoints, or refine without a prior"
-        )
-    return part
+def _is_glimpse(samples: Sequence[Poses], start: Prior, settings: Settings) -> bool:
+    """Say whether these are the prior's own keypoints, in too few poses to revise its bodies."""
+    first = samples[0]
+    if sum(map(len, samples)) > FEW_POSES or settings.scheme not in (None, start.scheme):
+        return False
+    if first.names is None:
+        return first.xy.shape[1] == len(start.names) and first.scheme in (None, start.scheme)
+    return canonical(first.names) == canonical(start.names)
+
+
+def _inherited(start: Prior | None, bodies: Sequence[Body]) -> tuple[list[BodyPrior], list[str]]:
+    """Return what ``start`` knows of each body, and a note on any whose points it did not see."""
+    parts, notes = [], []
+    for body in bodies:
+        part = inherit(start, body) if start else None
+        if start and part is None:
+            if len(pair_names(start.names, body.names)) < len(body.names):
+                raise PosepriorError(
+                    f"the prior knows too few of these keypoints ({some(body.names)}): "
+                    "fit one to poses with the same keypoints, or refine without a prior"
+                )
+            notes.append(
+                f"The prior was not used for the {called(body)}: the poses that it was learnt "
+                "from show other keypoints than these do."
+            )
+        parts.append(part or BodyPrior(body))
+    return parts, notes
 
 
 def _told_apart(checks: list[tuple[bool, SelfCheck]]) -> list[SelfCheck]:

@@ -6,6 +6,8 @@ the rest of its pose is a self-check that needs no labels, and cannot be passed 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from math import log10
 
 import numpy as np
 
@@ -157,6 +159,31 @@ def fit_model(
     return StillModel(last.mixture, last.noise, last.patterns, misfits, misplaced, most_trust)
 
 
+def untaught(views: FloatArray, body: Body, seed: int) -> StillModel:
+    """Return the model of ``views`` that have every point, before any pose is seen."""
+    tied, size = np.ones(len(body.names), bool), mixtures.MixtureSize.of(1, len(body.names))
+    mixture = mixtures.loosened(mixtures.from_views(views[..., :2], tied, body, None, size, seed))
+    return StillModel(mixture, Noise.usual(0.0), swap_patterns(body), np.empty(0), ~tied, 1.0)
+
+
+def reads_scores(noise: Noise, clip: Clip) -> bool:
+    """Say whether ``noise`` was learnt from scores on this scale. Faint ones are a hard frame's."""
+    sure = noise.sure_score, _informative_score(clip)
+    return min(sure) > 0 and len({max(round(log10(each)), 0) for each in sure}) == 1
+
+
+def with_noise_of(
+    clip: Clip, model: StillModel, components: layout.Components, mirror: IntArray
+) -> StillModel:
+    """Learn the noise of a few poses afresh, under the model's own shapes."""
+    noise = Noise.usual(_informative_score(clip)).at_deviation(_FIRST_DEVIATION)
+    seen = Observations.of(clip.take(~absent(clip.xy, clip.scores, noise.sure_score)), noise)
+    for _ in range(_ROUNDS if len(seen.xy) else 0):
+        statistics = e_step(components, noise, model.patterns, seen, mirror)
+        noise = _revised(noise, statistics, model.patterns, seen, mirror)
+    return replace(model, noise=noise)
+
+
 def _informative_score(clip: Clip) -> float:
     """Return the sure score, or 0 if all scores are the same and so say nothing."""
     given = np.empty(0) if clip.scores is None else clip.scores[np.isfinite(clip.xy[..., 0])]
@@ -170,16 +197,25 @@ def _next_round(last: Round, start: mixtures.Start, seen: Observations, mirror: 
     statistics = e_step(last.mixture.components(mirror), noise, patterns, seen, mirror)
     usual = float(np.quantile(noise.variances(seen.cues, seen.noise_offset)[seen.seen], 0.3))
     mixture = mixtures.m_step(start, last.mixture, statistics, mirror, usual)
+    noise = _revised(noise, statistics, patterns, seen, mirror)
+    faults = statistics.swaps.sum(axis=0) < _CONVENTION * (len(seen.xy) + 10)
+    faults[0] = True
+    return Round(mixture, noise, patterns[faults], statistics.findings)
 
+
+def _revised(
+    noise: Noise,
+    statistics: layout.Statistics,
+    patterns: IntArray,
+    seen: Observations,
+    mirror: IntArray,
+) -> Noise:
     rows, points = found = np.nonzero(seen.seen)
     noise_offset, paired = seen.noise_offset[rows, 0], (mirror != patterns[0])[points]
     noise = noise.revised(seen.cues[found], noise_offset, paired, statistics.findings[found])
     swap_cues = seen.swap_cues(patterns)
     possible = swap_cues[..., 0] > 0
-    noise = noise.revised_swaps(swap_cues[possible], statistics.swaps[possible])
-    faults = statistics.swaps.sum(axis=0) < _CONVENTION * (len(seen.xy) + 10)
-    faults[0] = True
-    return Round(mixture, noise, patterns[faults], statistics.findings)
+    return noise.revised_swaps(swap_cues[possible], statistics.swaps[possible])
 
 
 def e_step(
@@ -209,9 +245,9 @@ def e_step(
 
     pieces = in_parallel(gather_piece, len(swaps), max(-(-len(swaps) // _PIECES), 64))
     return layout.Statistics(
-        counts=np.sum([piece.counts for piece in pieces], axis=0),
-        shifts=np.sum([piece.shifts for piece in pieces], axis=0),
-        scatters=np.sum([piece.scatters for piece in pieces], axis=0),
+        counts=reduce(np.add, [piece.counts for piece in pieces]),
+        shifts=reduce(np.add, [piece.shifts for piece in pieces]),
+        scatters=reduce(np.add, [piece.scatters for piece in pieces]),
         findings=findings,
         swaps=swaps,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from math import ceil
 from typing import Any, ClassVar
 
@@ -15,7 +16,8 @@ from poseprior.kernels.posterior.hypotheses import allocate
 from poseprior.kernels.runtime import in_parallel
 from poseprior.poses import HIT_DISTANCE, Estimate, Reason
 from poseprior.prior.membership import FEWEST_POINTS, absent, refinable
-from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior, swappable
+from poseprior.prior.mixture import Mixture
+from poseprior.prior.prior import FEW_POSES, FEWEST_KNOWN, REMEMBERED, BodyPrior, swappable
 from poseprior.prior.views import DepthModel, sample_views
 from poseprior.refine.refiner import Adapted, Clip, NothingToLearnError
 from poseprior.refine.rows import cells_at
@@ -91,6 +93,8 @@ class StillsRefiner:
         self, files: Sequence[Sequence[Clip]], part: BodyPrior, earlier: SharedStills | None
     ) -> SharedStills:
         body, stills = part.body, list(map(joined, files))
+        if sum(map(len, stills)) <= FEW_POSES and (ready := earlier or self._untaught(part)):
+            return _for_detector(ready, joined(stills), body)
         views = sample_views(part, self.species, self.seed)
         starts = {tuple(s.points): s.model.mixture for s in earlier.sections} if earlier else {}
         sections, tied = [], part.covered
@@ -112,6 +116,17 @@ class StillsRefiner:
             )
         return SharedStills(tuple(sections), DepthModel.fit(views, tied, body, self.seed))
 
+    @lru_cache(REMEMBERED)  # noqa: B019 - it has only two small fields
+    def _untaught(self, part: BodyPrior) -> SharedStills | None:
+        """Return what a prior's 3D poses alone say, if they have every point."""
+        body = part.body
+        if part.poses is None or not part.covered.all() or len(body.names) > _MOST_TOGETHER:
+            return None
+        views = sample_views(part, self.species, self.seed)
+        assert views is not None
+        section = Section(np.arange(len(body.names)), learning.untaught(views, body, self.seed))
+        return SharedStills((section,), DepthModel.fit(views, part.covered, body, self.seed))
+
     def adapt(
         self, clips: Sequence[Clip], part: BodyPrior, shared: SharedStills
     ) -> Adapted[FileStills]:
@@ -121,8 +136,8 @@ class StillsRefiner:
         sections, misplaced = [], list[str]()
         for section in shared.sections:
             points, model = section.points, section.model
-            mirror = np.searchsorted(points, body.mirror[points])
-            components = model.mixture.components(mirror)
+            mirror = _mirror(section, body)
+            components = _laid_out(model.mixture, tuple(mirror.tolist()))
             rows, clip = _usable(stills, points, model.noise.sure_score)
             if len(rows):
                 noise, found = learning.measure(clip, model, components, mirror)
@@ -158,6 +173,30 @@ class StillsRefiner:
         model = {field.name: old[field.name] for field in fields(StillModel)}
         section = {"points": np.arange(len(old["misplaced"])), "model": model}
         return {"sections": [section], "depth": values["relief"]}
+
+
+def _for_detector(shared: SharedStills, stills: Clip, body: Body) -> SharedStills:
+    """Return ``shared`` with the noise of these stills, unless it has one for such scores."""
+    if all(learning.reads_scores(section.model.noise, stills) for section in shared.sections):
+        return shared
+    sections = []
+    for section in shared.sections:
+        model, mirror = section.model, _mirror(section, body)
+        components = _laid_out(model.mixture, tuple(mirror.tolist()))
+        model = learning.with_noise_of(
+            _usable(stills, section.points)[1], model, components, mirror
+        )
+        sections.append(replace(section, model=model))
+    return replace(shared, sections=tuple(sections))
+
+
+def _mirror(section: Section, body: Body) -> IntArray:
+    return np.searchsorted(section.points, body.mirror[section.points])
+
+
+@lru_cache(REMEMBERED)
+def _laid_out(mixture: Mixture, mirror: tuple[int, ...]) -> layout.Components:
+    return mixture.components(np.array(mirror))
 
 
 def _sections(body: Body) -> list[IntArray]:
@@ -206,9 +245,9 @@ def _refine(
             answers[..., p] > passes.LIKELY_FAULT for p in (layout.P_SWAPPED, layout.P_OUTLIER)
         ]
         result.reasons[cells] = np.select(causes, [Reason.SWAP, Reason.OUTLIER], Reason.NOISE)
-        shares = np.linspace(1, 0, len(model.misfits))
-        rank = np.interp(learning.mean_strain(findings), model.misfits, shares)
-        result.plausibility[rows[piece]] = np.fmin(result.plausibility[rows[piece]], rank)
+        if len(shares := np.linspace(1, 0, len(model.misfits))):
+            rank = np.interp(learning.mean_strain(findings), model.misfits, shares)
+            result.plausibility[rows[piece]] = np.fmin(result.plausibility[rows[piece]], rank)
         advance(len(answers))
 
     in_parallel(refine, len(rows), _PIECE)
