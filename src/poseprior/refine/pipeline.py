@@ -4,7 +4,7 @@
 ``apply`` refines any rows of it. ``fit`` and ``fit_3d`` make a prior to keep.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
@@ -51,6 +51,9 @@ if TYPE_CHECKING:
     from poseprior.refine.identities.links import Links
     from poseprior.refine.video.refiner import VideoRefiner
     from poseprior.refine.views.one_file import Pairing
+
+Split = tuple[IntArray, list[IntArray]]
+"""The rows that are stills, and those of each track."""
 
 _MOST_LIFTED = 1000
 _FEWEST_LIFTED = 10
@@ -143,16 +146,17 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         "scheme": settings.scheme or prior.scheme,
         "species": prior.species,
     }
+    rows = split(poses, settings)
     stages, checks, kinds, notes = list[Stage](), [], set(), list(prior.notes)
     tracked: dict[int, tuple[Body, IntArray, Any]] = {}
     for part in prior.bodies:
         columns, found = order[part.body.columns], []
         for entry in settings.refiners:
-            clips = _clips(poses, columns, entry, settings)
+            clips = _clips(poses, rows, columns, entry)
             if not clips or entry.name not in part.states:
                 continue
             refiner = entry.build(settings)
-            if (shared := restored(refiner, part.states[entry.name])) is None:
+            if (shared := _ready(refiner, part.states[entry.name])) is None:
                 continue
             adapted = refiner.adapt(clips, part, shared)
             policy = outcome.Policy(settings, kept[part.body.columns], sure, full)
@@ -173,9 +177,9 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         from poseprior.refine.views import one_file  # loads the video refiner, which stills spare
 
         views = {at: one_file.View(*each) for at, each in tracked.items()}
-        pairings = one_file.pairings(views, poses, split(poses, settings)[1])
+        pairings = one_file.pairings(views, poses, rows[1])
         notes += one_file.notes(pairings)
-    notes += _time_unused(poses, kinds, settings)
+    notes += [] if True in kinds else _time_unused(poses, kinds, settings)
     notes += contents.links.notes() if contents.links else []
     return FileModel(
         settings=settings,
@@ -218,7 +222,6 @@ def apply(poses: Poses, model: FileModel) -> Refinement:
     return replace(result, checks=model.checks, notes=model.notes, settings=model.used)
 
 
-@lru_cache(REMEMBERED)
 def restored(refiner: Refiner[Any, Any], saved: SavedState | None) -> Any:
     """Return a refiner's shared state from a prior; None if it has none that is of use."""
     if saved is None:
@@ -233,28 +236,32 @@ def restored(refiner: Refiner[Any, Any], saved: SavedState | None) -> Any:
         raise PosepriorError("the prior is damaged: make another with poseprior fit") from error
 
 
+_ready = cast(Callable[..., Any], lru_cache(REMEMBERED)(restored))
+
+
 def _fitted(
     part: BodyPrior, samples: Sequence[Poses], settings: Settings
 ) -> tuple[BodyPrior, list[Exception]]:
     """Return the body with the state of each refiner that could learn, and why others could not."""
     states, errors = {}, list[Exception]()
+    sorted_rows = [(poses, split(poses, settings)) for poses in samples]
     for entry in settings.refiners:
-        files = [_clips(poses, part.body.columns, entry, settings) for poses in samples]
+        files = [_clips(*each, part.body.columns, entry) for each in sorted_rows]
         if not any(files):
             continue
         refiner = entry.build(settings)
-        earlier = restored(refiner, saved := part.states.get(entry.name))
+        earlier = _ready(refiner, saved := part.states.get(entry.name))
         try:
             shared = refiner.fit([clips for clips in files if clips], part, earlier)
-            kept = saved if shared is earlier else None  # which ``restored`` then remembers
+            kept = saved if shared is earlier else None  # which ``_ready`` then remembers
             states[entry.name] = kept or SavedState(refiner.version, to_plain(shared))
         except (NothingToLearnError, PosepriorError) as error:
             errors.append(error)
     return replace(part, states=states), errors
 
 
-def _clips(poses: Poses, columns: IntArray, entry: Entry, settings: Settings) -> list[Clip]:
-    stills, tracks = split(poses, settings)
+def _clips(poses: Poses, rows: Split, columns: IntArray, entry: Entry) -> list[Clip]:
+    stills, tracks = rows
     groups = tracks if entry.video else [stills]
     return [clip for _, clip in clips_of(poses, groups, columns, video=entry.video)]
 
