@@ -12,7 +12,7 @@ import numpy as np
 
 from poseprior import io
 from poseprior.errors import PosepriorError, concerning
-from poseprior.poses import HIT_DISTANCE, Poses, Refinement, body_size
+from poseprior.poses import HIT_DISTANCE, Poses, Refinement
 from poseprior.refine.settings import Settings
 from poseprior.result import Result as Result
 from poseprior.result import unchanged
@@ -58,6 +58,9 @@ def refine(
     third: Third = None,
     views: bool | None = None,
     calibration: PathLike | None = None,
+    ensemble: bool = False,
+    footage: PathLike | None = None,
+    weights: PathLike | None = None,
     **options: Any,
 ) -> Any:
     """Correct poses with knowledge of the animal's 3D body. Nothing is written or modified.
@@ -72,6 +75,10 @@ def refine(
             one's camera, which otherwise its file's name does. False keeps the views within a file
             apart too.
         calibration: Anipose's ``calibration.toml`` for those cameras.
+        ensemble: Whether the list is of several detectors' predictions for the same pictures.
+            They give one result, in the form of the first.
+        footage: The poses' video, or a folder of images or videos, to look at too.
+        weights: The model.safetensors of its backbone, in place of a download.
         options: Those of ``poseprior refine --help``, as ``refine.settings.Settings`` lists them.
 
     Returns:
@@ -83,6 +90,7 @@ def refine(
     named = poses if views and isinstance(poses, dict) else {}
     items = _each(list(named.values()) or poses)
     together.check_options(views, len(items), _path(calibration))
+    together.check_sources(views, ensemble, _path(footage), _path(weights))
     adapted = [_adapted(item, names, settings.image_size, third) for item in items]
     inputs, results = [given for given, _ in adapted], Views() if views else []
     if isinstance(results, Views):
@@ -90,6 +98,15 @@ def refine(
         refined, results.track = together.refine_views(
             inputs, list(map(str, labels)), _path(calibration), settings
         )
+    elif ensemble:
+        from poseprior.sources.ensemble import refine_ensemble
+
+        members = [str(each.source or f"member {n}") for n, each in enumerate(inputs, 1)]
+        return Result(**vars(refine_ensemble(inputs, members, settings)), restore=adapted[0][1])
+    elif footage is not None:
+        from poseprior.sources.footage import refine_each
+
+        refined = refine_each(inputs, settings, Path(footage), _path(weights))
     else:
         refined = together.refine_each(inputs, settings)
     for refinement, (_, restore) in zip(refined, adapted, strict=True):
@@ -110,6 +127,9 @@ def refine_files(
     views: bool | None = None,
     calibration: PathLike | None = None,
     xyz: PathLike | None = None,
+    ensemble: bool = False,
+    footage: PathLike | None = None,
+    weights: PathLike | None = None,
     **options: Any,
 ) -> Batch:
     """Refine files and folders on disk, as ``poseprior refine`` does, in bounded memory.
@@ -135,6 +155,9 @@ def refine_files(
         views=views,
         calibration=_path(calibration),
         xyz=_path(xyz),
+        ensemble=ensemble,
+        footage=_path(footage),
+        weights=_path(weights),
     )
 
 
@@ -249,6 +272,7 @@ def train(
         device: By default a CUDA GPU if there is one.
         resume: Carry on from the checkpoint that an interrupted training left beside ``output``.
     """
+    from poseprior.evaluate.pairing import answers
     from poseprior.io.output import claimed
     from poseprior.kernels.blas import one_blas_thread
     from poseprior.refine.network import training
@@ -279,7 +303,7 @@ def train(
         start = settings.start()
         skeleton = _skeleton(truth, settings.scheme, start)
         if truth is not None and given is not None:
-            given = _answers(given, replace(truth, names=skeleton.names), settings.scheme)
+            given = answers(given, replace(truth, names=skeleton.names), settings.scheme)
         return training.train(
             skeleton, truth, given, start, options, Path(output), where, resume=resume, force=force
         )
@@ -351,15 +375,3 @@ def _skeleton(labels: Poses | None, scheme: str | None, prior: Prior | None) -> 
     raise PosepriorError(
         "expected labels to train on, or --scheme (scheme=) to train on the rig alone"
     )
-
-
-def _answers(predictions: Poses, labels: Poses, scheme: str | None) -> Poses:
-    """Return the predictions in the rows and columns of the labels, NaN where there are none."""
-    from poseprior.evaluate.pairing import pair
-
-    sizes = np.where(labels.present, body_size(labels.xy)[:, None], np.nan)
-    pairing = pair(predictions, labels, sizes, scheme)
-    cells = np.ix_(pairing.answers, pairing.sources)
-    found = (pairing.answers[:, None] >= 0) & (pairing.sources >= 0)
-    scores = None if predictions.scores is None else predictions.scores[cells]
-    return Poses(np.where(found[..., None], predictions.xy[cells], np.nan), scores)

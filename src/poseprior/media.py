@@ -119,7 +119,7 @@ class Video:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
             size, last = (stream.width, stream.height), -1
-            decoded = enumerate(container.decode(stream))
+            decoded: Iterator[tuple[int, VideoFrame]] = enumerate(container.decode(stream))
             for number in (each for each in numbers if each >= 0):
                 if len(keys) and number >= len(times):
                     return

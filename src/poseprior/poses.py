@@ -1,7 +1,7 @@
 """The data that every part of poseprior exchanges: poses, and what refining did to them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,38 @@ def body_size(xy: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False)
+class Candidates(RowWise):
+    """Where several sources, such as detectors and pictures, put each point.
+
+    Attributes:
+        xy: (rows, keypoints, candidates, 2) pixels, NaN where a source has nothing to say.
+        claims: (rows, keypoints, candidates) each one's score, as a share of a sure one. It is 0
+            where its source looked and found nothing, and NaN where it did not look.
+        chances: (rows, keypoints, candidates) that it is right, were its source the only one.
+        variances: (rows, keypoints, candidates) of its error if so, in body sizes squared.
+        in_view: (rows, keypoints) the chance that a picture shows the point; NaN with none.
+        sizes: (rows,) body sizes in pixels.
+        sources: Whose each candidate is. At most one of a source's candidates is right.
+        own: Whether the first is the poses' own detection. If not, those are the consensus.
+    """
+
+    xy: FloatArray
+    claims: FloatArray
+    chances: FloatArray
+    variances: FloatArray
+    in_view: FloatArray
+    sizes: FloatArray
+    sources: tuple[int, ...]
+    own: bool
+
+    def at(self, cells: tuple[slice | IntArray, ...]) -> "Candidates":
+        """Return those in some rows and columns."""
+        by_point = ("xy", "claims", "chances", "variances", "in_view")
+        chosen = {name: getattr(self, name)[cells] for name in by_point}
+        return replace(self, **chosen, sizes=self.sizes[cells[0]].ravel())
+
+
+@dataclass(frozen=True, eq=False)
 class Poses(RowWise):
     """2D poses, one row for each animal in each frame or image.
 
@@ -51,6 +83,7 @@ class Poses(RowWise):
         labels: Whether this is a file of labels, in which unlabelled points stay unlabelled.
         scheme: The built-in scheme that the format implies, if any.
         source: The file that these poses came from, which ``save`` patches.
+        candidates: Other observations of the points, for the refiners to choose among.
     """
 
     xy: FloatArray
@@ -70,6 +103,7 @@ class Poses(RowWise):
     origins: IntArray | None = None
     id_rows: IntArray | None = None
     linked: IntArray | None = None
+    candidates: Candidates | None = None
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -117,6 +151,7 @@ class Estimate(RowWise):
             prior worse than the input pose does.
         rejected: (rows, keypoints) shown to be wrong, but not placed. Such a point stays where it
             is, with its ``confidence`` as its score. None means that there is none.
+        supported: (rows, keypoints) where a source other than the poses' own puts the point too.
     """
 
     xy: FloatArray
@@ -126,6 +161,7 @@ class Estimate(RowWise):
     depth: FloatArray
     plausibility: FloatArray
     rejected: BoolArray | None = None
+    supported: BoolArray | None = None
 
     @classmethod
     def blank(cls, rows: int, points: int) -> "Estimate":

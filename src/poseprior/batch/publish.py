@@ -34,6 +34,7 @@ from poseprior.io.output import (
     file_digest,
     file_digests,
     file_identity,
+    file_state,
     folder_digest,
     json_digest,
     member_files,
@@ -63,6 +64,13 @@ def check(source: Path | None, target: Path, *, force: bool) -> None:
             f"detections: give the original, or {option('force')}"
         )
     _refuse_other_origin(source, target)
+
+
+def approve(job: plan.Job, state: list[tuple[int, int]], *, force: bool) -> None:
+    """Refuse likewise, or if the input is no longer in the ``state`` in which it was read."""
+    if file_state(job.source) != state:
+        raise PosepriorError(f"{job.source}: changed while it was being refined: run again")
+    check(job.source, job.target, force=force)
 
 
 def _refuse_other_origin(source: Path | None, target: Path) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from poseprior import io, progress
-from poseprior.batch import publish, resume
+from poseprior.batch import merging, publish, resume
 from poseprior.batch.executors import (
     Executor,
     Failure,
@@ -27,8 +27,9 @@ from poseprior.batch.executors import (
 from poseprior.batch.plan import OTHER, Job, describe, nothing_found, plan
 from poseprior.batch.resume import Input, PriorChoice, Request
 from poseprior.errors import PosepriorError, needs_extra
+from poseprior.filenames import short_names
 from poseprior.io import sidefile
-from poseprior.io.output import check_target, claimed, file_state, refuse_inputs
+from poseprior.io.output import check_target, claimed, refuse_inputs
 from poseprior.kernels.runtime import cores
 from poseprior.poses import Poses, Refinement, SelfCheck
 from poseprior.prior.prior import Prior
@@ -61,6 +62,10 @@ class Written:
     checks: tuple[SelfCheck, ...]
     notes: tuple[str, ...]
 
+    @classmethod
+    def of(cls, result: Refinement) -> "Written":
+        return cls(Tally.of(result), result.checks, result.notes)
+
 
 @dataclass
 class Batch:
@@ -74,6 +79,7 @@ class Batch:
         others: Why each file in the folders that is no input was passed over.
         learnt: The priors that this run saved, one for each group of files.
         reused: Those that an earlier run had saved.
+        footage: The video or folder of images of each input that was refined with its pictures.
         notes: Further sentences for the summary.
     """
 
@@ -85,6 +91,7 @@ class Batch:
     learnt: list[Path] = field(default_factory=list)
     reused: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    footage: dict[Path, Path] = field(default_factory=dict)
 
     @property
     def passed_over(self) -> Counter[str]:
@@ -170,11 +177,17 @@ def refine_files(
     views: bool | None = None,
     calibration: Path | None = None,
     xyz: Path | None = None,
+    ensemble: bool = False,
+    footage: Path | None = None,
+    weights: Path | None = None,
 ) -> Batch:
     """Refine ``inputs``. What is wrong with the whole request raises before anything is written."""
     _check_report(report, images)
+    together.check_sources(views, ensemble, footage, weights)
+    if footage and scheduler:
+        raise PosepriorError(f"{option('footage')} runs here: leave out {option('scheduler')}")
     start = request.settings.start()
-    jobs, walk = plan(inputs, output)
+    jobs, walk = merging.plan(inputs, output) if ensemble else plan(inputs, output)
     jobs = [job for job in jobs if job.named or not xyz or job.source.resolve() != xyz.resolve()]
     together.check_options(views, len(jobs), calibration, xyz)
     alone = [job.source for job in jobs] == list(inputs)[:1]
@@ -187,6 +200,13 @@ def refine_files(
         with publish.swept([job.target for job in jobs]):
             if views:
                 batch = _as_views(jobs, request, calibration, xyz)
+            elif ensemble:
+                batch = Batch({jobs[0]: Written.of(merging.refine(jobs, request))})
+            elif footage:
+                from poseprior.batch.footage import FootageRun
+
+                here = ThisMachine(1)
+                batch = FootageRun(request, start, here, not alone, footage, weights).refine(jobs)
             else:
                 with _executor(workers, scheduler) as executor:
                     batch = Run(request, start, executor, saves_priors=not alone).refine(jobs)
@@ -209,7 +229,7 @@ def _as_views(
     together.check_options(True, len(views), calibration, xyz)
     batch = Batch(others={job.source: OTHER for job in jobs if job not in views})
     for job, result in zip(views, refine_views(views, request, calibration, xyz), strict=True):
-        batch.refined[job] = Written(Tally.of(result), result.checks, result.notes)
+        batch.refined[job] = Written.of(result)
     if xyz:
         batch.notes.append(f"Wrote the 3D track: {xyz}")
     return batch
@@ -252,13 +272,13 @@ def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
 
     flat = batch.outputs.keys() - {job.source for job in batch.in_3d}
     outputs = [batch.outputs[source].absolute() for source in sorted(flat)]
-    top = os.path.commonpath([path.parent for path in outputs])
-    named = {path.relative_to(top).as_posix(): path for path in outputs}
+    named = dict(zip(short_names(outputs), outputs, strict=True))
     pieces = {name: partial(sidefile.pieces, path) for name, path in named.items()}
     recordings = defaultdict(list)
     for name, path in named.items():
         if cameras := (sidefile.record(path) or {}).get("views"):
             recordings[tuple(cameras)].append(name)
+    filmed = {batch.outputs[source].absolute(): at for source, at in batch.footage.items()}
     failures = sorted(batch.failed.values())
     others = [f"{path}: {why}" for path, why in sorted(batch.others.items())]
     # The caller has claimed the path already.
@@ -266,6 +286,7 @@ def _write_report(batch: Batch, report: Path, images: Path | None) -> None:
         pieces,
         report,
         images=images,
+        footage={name: filmed[path] for name, path in named.items() if path in filmed},
         views=list(recordings.values()),
         failures=failures,
         passed_over=others,
@@ -289,7 +310,7 @@ class Run:
     start: Prior | None
     executor: Executor
     saves_priors: bool
-    _outcome: Batch = field(default_factory=Batch)
+    _outcome: Batch = field(default_factory=Batch, init=False)
 
     def refine(self, jobs: Sequence[Job]) -> Batch:
         """Refine ``jobs``. A file that fails is recorded, and the rest go on."""
@@ -431,28 +452,25 @@ def _refine_file(
             yield piece
             advance(len(piece.poses))
 
-    def approve() -> None:
-        if file_state(job.source) != found.state:
-            raise PosepriorError(f"{job.source}: changed while it was being refined: run again")
-        publish.check(job.source, job.target, force=request.force)
-
-    run = {
-        "input": found.digest,
-        "settings": request.fingerprint,
-        "prior": prior_name,
-        "learnt_from": learnt_from,
-        "inventory": asdict(found.inventory),
-    }
     with progress.task(f"Refining {job.source.name}", found.inventory.rows) as advance:
-        publish.publish(
-            refined(),
-            job.source,
-            job.target,
-            about={"run": run},
-            image_size=settings.image_size,
-            approve=approve,
-        )
+        write(found, refined(), request, {"prior": prior_name, "learnt_from": learnt_from})
     return Written(tally, model.checks, model.notes)
+
+
+def write(
+    found: Input, pieces: Iterable[Refinement], request: Request, how: dict[str, Any]
+) -> None:
+    """Publish one input's output, with a record of ``how`` it was made for a rerun to go by."""
+    job = found.job
+    run = {"input": found.digest, "settings": request.fingerprint, **how}
+    publish.publish(
+        pieces,
+        job.source,
+        job.target,
+        about={"run": run | {"inventory": asdict(found.inventory)}},
+        image_size=request.settings.image_size,
+        approve=partial(publish.approve, job, found.state, force=request.force),
+    )
 
 
 def _files(items: Sequence[object]) -> str:

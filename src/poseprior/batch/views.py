@@ -33,9 +33,7 @@ def refine_views(
         raise PosepriorError(f"{xyz}: a refined view goes here: give the 3D track another name")
 
     def approve(job: Job) -> None:
-        if file_state(job.source) != states[job]:
-            raise PosepriorError(f"{job.source}: changed while it was being refined: run again")
-        publish.check(job.source, job.target, force=request.force)
+        publish.approve(job, states[job], force=request.force)
 
     with claimed(xyz, [calibration, *sources], force=request.force):
         states = {job: file_state(job.source) for job in jobs}

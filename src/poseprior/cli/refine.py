@@ -58,6 +58,20 @@ def command(
     keep_scores: Annotated[
         bool, typer.Option("--keep-scores", help="Leave the detector's scores on repaired points.")
     ] = False,
+    footage: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="VIDEO_OR_FOLDER",
+            help="Look at the pictures too: a video, or a folder of images or of videos.",
+        ),
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own copy of the footage's backbone.")
+    ] = None,
+    ensemble: Annotated[
+        bool,
+        typer.Option("--ensemble", help="Merge the inputs, as several detectors of one video."),
+    ] = False,
     views: Annotated[
         bool | None,
         typer.Option(

@@ -10,7 +10,7 @@ from poseprior import io
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.filenames import IMAGE_SUFFIXES
-from poseprior.poses import Poses
+from poseprior.poses import Poses, body_size
 from poseprior.schemes import resolve
 from poseprior.schemes.matching import pair_names
 from poseprior.wording import option
@@ -72,13 +72,9 @@ def pair(predictions: Poses, labels: Poses, sizes: FloatArray, scheme: str | Non
     columns = _pair_keypoints(predictions, labels, scheme)
     predicted_in, labelled_in = number_pictures(predictions, labels)
     rows = labelled_in != ELSEWHERE
-    rivals = np.flatnonzero(np.isin(predicted_in, labelled_in[rows & scored]))
-    if not len(rivals):
-        raise PosepriorError(
-            f"no image or frame is both predicted ({_first_picture(predictions)}, ...) and "
-            f"labelled ({_first_picture(labels)}, ...): give the labels of the same pictures"
-        )
-    rivals = rivals[predictions.present[rivals].any(axis=1)]
+    shared = np.isin(predicted_in, labelled_in[rows & scored])
+    _check_overlap(predictions, labels, shared)
+    rivals = np.flatnonzero(shared & predictions.present.any(axis=1))
     rivals = rivals[np.argsort(predicted_in[rivals], kind="stable")]
     xy = np.where(columns[:, None] >= 0, predictions.xy[rivals][:, columns], np.nan)
 
@@ -98,6 +94,34 @@ def pair(predictions: Poses, labels: Poses, sizes: FloatArray, scheme: str | Non
     answers = np.full(len(labels), -1)
     answers[label[chosen]] = rivals[rival[chosen]]
     return Pairing(errors, rows, answers, columns, len(rivals) - len(chosen))
+
+
+def answers(predictions: Poses, labels: Poses, scheme: str | None) -> Poses:
+    """Return the predictions in the rows and columns of the labels, NaN where there are none."""
+    predicted_in, labelled_in = number_pictures(predictions, labels)
+    if all(len(np.unique(each)) == len(each) for each in (predicted_in, labelled_in)):
+        rows, columns = np.full(len(labels), -1), _pair_keypoints(predictions, labels, scheme)
+        _, theirs, ours = np.intersect1d(predicted_in, labelled_in, True, return_indices=True)
+        rows[ours] = theirs
+    else:
+        sizes = np.where(labels.present, body_size(labels.xy)[:, None], np.nan)
+        pairing = pair(predictions, labels, sizes, scheme)
+        rows, columns = pairing.answers, pairing.sources
+    _check_overlap(predictions, labels, rows >= 0)
+    found, cells = (rows[:, None] >= 0) & (columns >= 0), np.ix_(rows, columns)
+    scores = predictions.scores
+    return Poses(
+        np.where(found[..., None], predictions.xy[cells], np.nan),
+        None if scores is None else np.where(found, scores[cells], np.nan),
+    )
+
+
+def _check_overlap(predictions: Poses, labels: Poses, shared: BoolArray) -> None:
+    if not shared.any():
+        raise PosepriorError(
+            f"no image or frame is both predicted ({_first_picture(predictions)}, ...) and "
+            f"labelled ({_first_picture(labels)}, ...): give the labels of the same pictures"
+        )
 
 
 def _first_picture(poses: Poses) -> str:

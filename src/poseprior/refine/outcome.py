@@ -81,6 +81,7 @@ def untouched(poses: Poses) -> Refinement:
         plausibility=np.full(len(poses), np.nan, np.float32),
         repaired=np.zeros(shape, bool),
         skipped=np.ones(len(poses), bool),
+        supported=None if poses.candidates is None else np.zeros(shape, bool),
     )
 
 
@@ -132,6 +133,8 @@ def enter(
     judged = placed | rejected
     result.reasons[cells] = reasons
     result.repaired[cells] = repaired
+    if result.supported is not None and estimate.supported is not None:
+        result.supported[cells] = repaired & placed & estimate.supported
     result.covariance[cells] = np.where(placed[..., None], estimate.covariance, np.nan)
     result.confidence[cells] = np.where(judged, estimate.confidence, np.nan)
     result.depth[cells] = np.where(placed, estimate.depth, np.nan)
@@ -147,6 +150,10 @@ def _new_scores(
     if policy.evidence is None:
         return np.asarray(scores)
     ceiling = policy.evidence.ceiling(estimate.xy[at], at[1], own >= FAINT * policy.sure)
+    if (
+        estimate.supported is not None
+    ):  # Such a point was seen, and not inferred as hidden ones are.
+        ceiling[estimate.supported[at]] = 1
     return np.asarray(np.minimum(scores, np.maximum(own, policy.full * ceiling)))
 
 

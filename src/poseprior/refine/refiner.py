@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.poses import Estimate, SelfCheck
+from poseprior.poses import Candidates, Estimate, SelfCheck
 from poseprior.rowwise import RowWise
 
 if TYPE_CHECKING:
@@ -29,11 +29,13 @@ class Clip(RowWise):
         xy: (rows, points, 2) pixels, NaN where a point is missing. A still has three or more.
         scores: (rows, points) on the file's own scale, or None.
         frames: (rows,) the file's own frame numbers, rising, perhaps with gaps. None for stills.
+        candidates: Other observations of the points. Only ``observations.Choosing`` reads them.
     """
 
     xy: FloatArray
     scores: FloatArray | None
     frames: IntArray | None = None
+    candidates: Candidates | None = None
 
     def __len__(self) -> int:
         return len(self.xy)

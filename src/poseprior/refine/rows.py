@@ -142,7 +142,8 @@ def clips_of(
     clips = []
     for rows in filter(len, groups):
         frames = poses.frames[rows] if video and poses.frames is not None else None
-        clip = Clip(*points_of(poses, rows, columns), frames)
+        candidates = poses.candidates and poses.candidates.at(cells_at(rows, columns))
+        clip = Clip(*points_of(poses, rows, columns), frames, candidates)
         if not video:
             usable = refinable(clip.xy)
             rows, clip = rows[usable], clip.take(usable)

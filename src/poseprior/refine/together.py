@@ -1,13 +1,15 @@
 """Refining inputs that are whole in memory: each by itself, or as views of one recording."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 from poseprior.cameras import Track3d
 from poseprior.errors import PosepriorError, concerning
 from poseprior.poses import Poses, Reason, Refinement
+from poseprior.prior.prior import Prior
 from poseprior.refine import pipeline, sampling, windows
 from poseprior.refine.settings import Settings
 from poseprior.wording import option
@@ -15,17 +17,39 @@ from poseprior.wording import option
 
 def refine_each(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]:
     """Refine each input. Those with the same keypoints share what is learnt."""
-    start, results = settings.start(), {}
-    groups = defaultdict[object, dict[int, sampling.Contents]](dict)
+    results = {
+        at: refined(contents.poses, pipeline.adapt(contents, prior, settings))
+        for prior, group in learnt(inputs, settings)
+        for at, contents in group.items()
+    }
+    return [results[at] for at in sorted(results)]
+
+
+def learnt(
+    inputs: Sequence[Poses], settings: Settings
+) -> Iterator[tuple[Prior, dict[int, sampling.Contents]]]:
+    """Yield each prior, with the inputs that share it by their positions."""
+    start, groups = settings.start(), defaultdict[object, dict[int, sampling.Contents]](dict)
     for at, given in enumerate(inputs):
         contents = sampling.scan([given], settings)
         groups[at if settings.separately else contents.inventory.group][at] = contents
     for group in groups.values():
-        prior = pipeline.learn(sampling.samples(list(group.values()), settings), settings, start)
-        for at, contents in group.items():
-            model = pipeline.adapt(contents, prior, settings)
-            results[at] = windows.refined_whole(contents.poses, model)
-    return [results[at] for at in sorted(results)]
+        samples = sampling.samples(list(group.values()), settings)
+        yield pipeline.learn(samples, settings, start), group
+
+
+def refined(poses: Poses, model: pipeline.FileModel) -> Refinement:
+    """Refine one input, among its candidates if it has any. The result has none."""
+    if poses.candidates is None:
+        return windows.refined_whole(poses, model)
+    from poseprior.refine.observations.choosing import Choosing
+
+    stages = [
+        replace(s, refiner=cast(Any, Choosing(s.refiner, s.policy.sure))) for s in model.stages
+    ]
+    result = windows.refined_whole(poses, replace(model, stages=tuple(stages)))
+    before, after = (replace(each, candidates=None) for each in (result.original, result.poses))
+    return replace(result, original=before, poses=after)
 
 
 def refine_in_place(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]:
@@ -55,6 +79,17 @@ def refine_views(
     alone = refine_in_place(inputs, freely)
     results, track = recording.refine_views(labels, alone, cameras, settings)
     return results, track if calibration else None
+
+
+def check_sources(
+    views: bool | None, ensemble: bool, footage: Path | None, weights: Path | None
+) -> None:
+    """Refuse more than one source of further observations."""
+    given = {"views": views, "ensemble": ensemble, "footage": footage}
+    if len(chosen := [name for name, value in given.items() if value]) > 1:
+        raise PosepriorError(f"expected {option(chosen[0])} or {option(chosen[1])}, found both")
+    if weights and not footage:
+        raise PosepriorError(f"{option('weights')} needs {option('footage')}")
 
 
 def check_options(

@@ -1,0 +1,76 @@
+"""The pictures behind a file of poses: a video, or a folder of images."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from poseprior import media
+from poseprior.errors import PosepriorError
+from poseprior.filenames import counting_order, is_video
+from poseprior.io.images import ImageFolder
+from poseprior.io.videos import video_of
+
+Key = int | str
+"""A frame's number, or an image's name."""
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """A video, or a folder. Its images are found by name, or as frames in counting order."""
+
+    path: Path
+
+    @cached_property
+    def folder(self) -> ImageFolder:
+        return ImageFolder(self.path)
+
+    @cached_property
+    def videos(self) -> list[Path]:
+        """Those in the folder and under it."""
+        return sorted(path for path in self.path.rglob("[!.]*") if is_video(path.name))
+
+    def of(self, poses: Path | None) -> "Pictures":
+        """Return the video in the folder that a file of poses is named after, or else all this."""
+        video = poses and video_of(poses, self.videos)
+        return Pictures(video) if video else self
+
+    def lacking(self, key: Key) -> str | None:
+        """Return why there is no such picture, as far as can be told without reading it."""
+        if isinstance(key, str):
+            found = self.folder.find(key)
+            return None if found else "the image is not in the folder, or its name is there twice"
+        return None if 0 <= key < self._length else "the footage has no such frame"
+
+    def read(self, keys: Sequence[Any]) -> Iterator[tuple[Key, media.Picture | str]]:
+        """Yield the picture of each key, or why it has none. A video wants them in rising order."""
+        causes = {key: self.lacking(key) for key in keys}
+        yield from ((key, cause) for key, cause in causes.items() if cause)
+        left = dict.fromkeys(key for key, cause in causes.items() if not cause)
+        for key in left if self.path.is_dir() else ():
+            file = self.folder.find(key) if isinstance(key, str) else self._frames[key]
+            assert file
+            try:
+                yield key, media.read_image(file)
+            except PosepriorError:
+                yield key, "the image cannot be read"
+        if not self.path.is_dir():
+            with suppress(PosepriorError):
+                for key, picture in self._video.at(list(left)):
+                    del left[key]
+                    yield key, picture
+            yield from ((key, "the video cannot be read there") for key in left)
+
+    @cached_property
+    def _video(self) -> media.Video:
+        return media.open_video(self.path)
+
+    @cached_property
+    def _frames(self) -> list[Path]:
+        return sorted(self.folder.files, key=counting_order)
+
+    @cached_property
+    def _length(self) -> int:
+        return len(self._frames) if self.path.is_dir() else self._video.count_frames()

@@ -1,0 +1,1 @@
+"""Several observations of each point: how far to trust them, and which to believe."""

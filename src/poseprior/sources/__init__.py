@@ -1,0 +1,1 @@
+"""Further observations of the points: other detectors, and the footage."""
