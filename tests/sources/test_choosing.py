@@ -53,7 +53,7 @@ def test_a_mode_is_that_of_a_dense_grid():
 
 def test_planted_reliabilities_are_recovered():
     rng = np.random.default_rng(1)
-    deviations, right = np.array([0.004, 0.008, 0.016]), np.array([0.7, 0.97, 0.9])
+    deviations, right = np.array([0.006, 0.008, 0.013]), np.array([0.7, 0.97, 0.9])
     places = []
     for seed, (deviation, share) in enumerate(zip(deviations, right, strict=True)):
         lost = rng.random((*TRUTH.shape[:2], 1)) > share

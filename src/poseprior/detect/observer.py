@@ -157,7 +157,7 @@ def _nudge(mirrored: bool, rng: np.random.Generator) -> FloatArray:
 
 
 def _faces_both_ways(xy: FloatArray, mirror: IntArray) -> bool:
-    """Say whether poses (poses, keypoints, 2) are about as like their mirror images as each other."""
+    """Say whether the poses are about as like their mirror images as they are like each other."""
     with np.errstate(invalid="ignore"):
         seen = np.isfinite(xy[:: 1 + len(xy) // _COMPARED])
         xy = np.where(seen, xy[:: 1 + len(xy) // _COMPARED], 0)

@@ -18,7 +18,7 @@ from poseprior.detect.observer import PEAKS, Observer, Peaks
 from poseprior.errors import PosepriorError
 from poseprior.io.pictures import Pictures
 from poseprior.media import image_files
-from poseprior.poses import HIT_DISTANCE, Candidates, Poses, Refinement
+from poseprior.poses import HIT_DISTANCE, Candidates, Poses, Reason, Refinement
 from poseprior.prior.prior import Prior
 from poseprior.refine import together
 from poseprior.refine.observations import reliability
@@ -39,8 +39,8 @@ _TAUGHT, _BEYOND_DOUBT = (
     0.9,
 )  # the surest share of each keypoint, and a sureness that is enough
 _AT_ONCE = 256  # poses whose tokens are on the disk while they are looked at
-_NOISE = 0.018**2  # a sure point's variance, with the errors that a pupil shares with its teacher
-_TRACKED_NOISE = 0.008**2  # a detector that was trained for its video is finer than the head
+# A sure point's variance, with the errors that a pupil shares with its teacher.
+_HEAD_NOISE, _STILLS_NOISE, _VIDEO_NOISE = 0.015**2, 0.018**2, 0.012**2
 _FEWEST_CHECKED = 3  # poses
 _BLIND = 0.6  # of the error with other poses' pictures: over this, the pictures told nothing
 _HARMLESS = 0.025  # of body size: an animal that hardly moves is found as well in any picture
@@ -103,13 +103,14 @@ class Footage:
     def refine(self, recording: Recording) -> Refinement:
         """Refine one input with its pictures, unless they fail the self-check, which raises."""
         poses, notes = recording.given, ["The footage was not used: too few poses have pictures."]
-        if self.ready and len(recording.checked) >= _FEWEST_CHECKED:
-            notes = [_self_check(recording, *self._look(recording, recording.checked))]
+        if check := self.ready and _self_check(
+            recording, *self._look(recording, recording.checked)
+        ):
             rows, peaks = self._look(recording, recording.in_doubt)
-            both = _candidates(poses.xy, recording.claims, recording.sizes, rows, peaks)
+            both = _candidates(poses.xy, recording.ranked_claims, recording.sizes, rows, peaks)
             learnt = reliability.learn(both, _noise(recording), independent=False)
             poses = replace(poses, candidates=learnt.of(both))
-            notes.append(f"Looked at {counted(len(rows), 'pose')} in the footage.")
+            notes = [check, f"Looked at {counted(len(rows), 'pose')} in the footage."]
         self._seen.pop(recording.key, None)
         result = together.refined(poses, recording.model)
         return replace(
@@ -176,7 +177,7 @@ def _in_batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
 
 def _noise(recording: Recording) -> FloatArray:
     """Return the variance of a sure point, for the detector and for the head."""
-    return np.array([_TRACKED_NOISE if recording.tracks else _NOISE, _NOISE])
+    return np.array([_VIDEO_NOISE if recording.tracks else _STILLS_NOISE, _HEAD_NOISE])
 
 
 def _surest(xy: FloatArray, sureness: FloatArray) -> FloatArray:
@@ -197,17 +198,23 @@ def _candidates(
     return Candidates(places, both, both, both, in_view, sizes, (0, *[1] * PEAKS), own=True)
 
 
-def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str:
-    """Say how well it finds sure points that it did not learn from. Raise if as well blind."""
-    recording.check_pictures(recording.checked)
-    sure, found = recording.sureness[rows] >= CONFIDENT, peaks.xy[:, :, 0]
+def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str | None:
+    """Say how well the head finds sure points that it did not learn from; None if there are few.
+
+    It raises if the head does about as well with other poses' pictures.
+    """
+    faults = recording.alone.reasons[rows] > Reason.NOISE
+    sure = (recording.claims[rows] >= CONFIDENT) & ~faults & recording.judged
+    if sure.any(axis=1).sum() < _FEWEST_CHECKED:
+        return None
+    found = peaks.xy[:, :, 0]
     in_crops = transformed(found, np.linalg.inv(peaks.views))
     others = transformed(np.roll(in_crops, len(rows) // 2, axis=0), peaks.views)
     errors, blind = (
         (np.linalg.norm(xy - recording.alone.xy[rows], axis=-1) / recording.sizes[rows, None])[sure]
         for xy in (found, others)
     )
-    error = np.median(errors) if errors.size else np.inf
+    error = np.median(errors)
     if error > max(_BLIND * np.median(blind), _HARMLESS):
         raise PosepriorError(
             f"{recording.pictures.path}: expected the poses' pictures, but sure points are missed "

@@ -1,6 +1,6 @@
 """One input beside its pictures: what they can be taught, where to look, and what to check by."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +31,7 @@ from poseprior.wording import counted, option
 
 _PADDING = 0.1  # of a box around its points, as a share of their extent
 _DOUBTFUL = 0.02
+_RANKS = (0.7, 0.9, 0.97, 1), (1, 0.9, 0.75, CONFIDENT)  # of doubt, and the highest claim at each
 _HARD = 0.7  # the share of lessons that are in doubt
 _AROUND = 2  # frames on each side of a doubtful one, in which a sure point may be wrong too
 _LOOKS, _LOOKED_SHARE = (400, 3000), 0.3  # the fewest and most that a video is allowed
@@ -59,7 +60,7 @@ class Recording:
     def of(
         cls, key: Hashable, contents: Contents, prior: Prior, settings: Settings, pictures: Pictures
     ) -> Self:
-        """Refine the points alone, and refuse a video that does not move with them."""
+        """Refine the points alone, and refuse footage that plainly is not theirs."""
         if contents.poses.labels:
             raise PosepriorError(f"{option('footage')} is for predictions, and these are labels")
         repair = Settings().repair - {Reason.IDENTITY}
@@ -67,6 +68,8 @@ class Recording:
         alone = windows.refined_whole(contents.poses, pipeline.adapt(contents, prior, freely))
         model = pipeline.adapt(contents, prior, settings)
         recording = cls(key, contents.poses, model, alone, pictures)
+        deque(recording.examples(recording.checked), maxlen=0)  # finds their problems
+        recording.check_pictures(recording.checked)
         recording.check_synchrony()
         return recording
 
@@ -158,11 +161,20 @@ class Recording:
             doubts[rows] = np.maximum(doubts[rows], around / 2)
         return np.asarray(doubts)
 
+    @property
+    def ranked_claims(self) -> FloatArray:
+        """(rows, keypoints): ``claims``, lowered for the most doubtful of the confident points.
+
+        Many detectors score nearly every point nearly 1, and only the order tells.
+        """
+        confident = self.doubts[self.claims >= CONFIDENT]
+        doubts = np.quantile(confident, _RANKS[0]) if confident.size else _RANKS[0]
+        return np.asarray(np.minimum(self.claims, np.interp(self.doubts, doubts, _RANKS[1])))
+
     @cached_property
     def in_doubt(self) -> IntArray:
         """The rows to look at: every still, and a bounded number of the worst frames."""
-        usually = (self.claims >= CONFIDENT).sum(axis=0) / max(len(self.usable), 1) * self.judged
-        doubt = (self.doubts * usually).max(axis=1)
+        doubt = (self.doubts * self._shares_seen).max(axis=1)
         tracked = self.usable[: 0 if self.poses.frames is None else None]
         most = int(np.clip(_LOOKED_SHARE * len(tracked), *_LOOKS))
         worst = tracked[np.argsort(-doubt[tracked], kind="stable")[:most]]
@@ -189,8 +201,8 @@ class Recording:
                 continue
             image = Image.fromarray(picture)
             for row in wanted[key]:
-                if fits(xy := self._framed(row), image.size):
-                    box = boxes_around(xy, _PADDING, self.sizes[row])
+                xy, box = self._framed(row)
+                if fits(xy, image.size):
                     yield Example(Patch.of(image, box, SIZE, CONTEXT), box, xy, row, row)
                 else:
                     self.problems[row] = _OUTSIDE
@@ -227,11 +239,25 @@ class Recording:
         numbers = images if frames is None else frames
         return list((rows if numbers is None else numbers[rows]).tolist())
 
-    def _framed(self, row: int) -> FloatArray:
-        """Return the points that a row's crop must hold: the others may be anywhere."""
+    def _framed(self, row: int) -> tuple[FloatArray, FloatArray]:
+        """Return the points that a row's crop must hold, and its box.
+
+        In video a point that was neither seen nor placed may be anywhere, so it is left out. The
+        box is wider for the lack of any that is usually there.
+        """
         seen = (self.claims[row] >= FAINT) & self.judged
-        shown = seen if seen.sum() > 1 and self.tracks else self.judged
-        return np.where(shown[:, None], self.alone.xy[row], np.nan)
+        usual = self._shares_seen > 0.5
+        known = seen | (usual & np.isfinite(self.alone.covariance[row, :, 0]))
+        known = known if known.sum() > 1 and self.tracks else self.judged
+        xy = np.where(known[:, None], self.alone.xy[row], np.nan)
+        lacking = bool(self.tracks) and (usual & ~seen).any()
+        return xy, boxes_around(xy, _PADDING * (1 + lacking), self.sizes[row])
+
+    @cached_property
+    def _shares_seen(self) -> FloatArray:
+        """(keypoints,): the share of the poses in which the detector vouches for each."""
+        vouched = (self.claims >= CONFIDENT) & self.judged
+        return np.asarray(vouched.sum(axis=0) / max(vouched.any(axis=1).sum(), 1))
 
     def _in_time(self, rows: IntArray) -> IntArray:
         frames = self.poses.frames

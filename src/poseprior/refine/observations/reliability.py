@@ -64,7 +64,7 @@ def learn(candidates: Candidates, noise: FloatArray, *, independent: bool) -> Re
 
     ``noise`` (sources,) is a first guess at each one's variance. Two sources alone show only the
     sum of theirs, so its ratio is kept. Sources that are not ``independent`` agree on some of their
-    errors, so they are never taken to be better than was guessed.
+    errors, so they are never taken to be better than was guessed, and share their factors.
     """
     sources, keypoints = np.array(candidates.sources), candidates.xy.shape[1]
     firsts = np.unique(sources, return_index=True)[1]
@@ -79,7 +79,8 @@ def learn(candidates: Candidates, noise: FloatArray, *, independent: bool) -> Re
         if not independent:
             chances = np.minimum(known.chances, first.chances)
             variances = np.maximum(known.variances, first.variances)
-            known = replace(known, chances=chances, variances=variances)
+            factors = np.tile(np.exp(np.log(known.factors).mean(axis=0)), (len(noise), 1))
+            known = replace(known, chances=chances, variances=variances, factors=factors)
     return known
 
 
