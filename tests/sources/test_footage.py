@@ -1,6 +1,9 @@
 """`--footage` on toy animals, with an encoder of colours in place of the pretrained one."""
 
+import base64
+import gzip
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -8,8 +11,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from toy_animals import NAMES, picture_of, random_pose, write_clip
 from torch.nn import functional
+from toy_animals import NAMES, picture_of, random_pose, write_clip
 from typer.testing import CliRunner
 
 import poseprior
@@ -105,7 +108,9 @@ def test_the_pictures_place_what_the_points_alone_cannot(project, refined):
         assert result.supported[LOST, NOSE].mean() > 0.8
         assert ours[:, 1:].max() < 0.05
         assert "sure points that were not learnt from were found" in result.summary()
-    assert "The picture" in (project / "report.html").read_text()
+    page = (project / "report.html").read_text("utf-8")
+    sections = re.findall(r'id="file-\d+"[^>]*>([^<]+)', page)
+    assert sum(b'"jpeg"' in gzip.decompress(base64.b64decode(each)) for each in sections) == 2
 
 
 def test_a_file_with_no_video_goes_by_its_points_and_is_counted(project, refined):
