@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from poseprior.arrays import FloatArray, IntArray
+from poseprior.arrays import FloatArray, IntArray, quantile
 from poseprior.poses import Poses, body_size
 from poseprior.prior.membership import refinable
 from poseprior.refine.refiner import Clip
@@ -42,7 +42,7 @@ def may_be_confused(poses: Poses, settings: Settings) -> bool:
 
 def unrelated(poses: Poses) -> bool:
     """Say whether consecutive rows of an animal are far apart, and hardly closer than any two."""
-    if poses.frames is None or poses.labels:
+    if poses.frames is None or poses.labels or len(poses) <= _FEWEST_PAIRS:
         return False
     tracks = poses.animals
     order = np.lexsort((poses.frames, tracks))
@@ -54,12 +54,13 @@ def unrelated(poses: Poses) -> bool:
         scores = poses.scores[order[pairs]]
         before[~reaching(before, scores, sure_score(before, scores), CONFIDENT)] = np.nan
     others = np.roll(after, len(pairs) // 3, axis=0)
-    near, far = (np.abs(each - before).max(axis=-1) for each in (after, others))
+    near, far = (np.maximum(*np.abs(each - before).T).T for each in (after, others))
     known = np.isfinite(near + far)
     if known.any(axis=1).sum() < _FEWEST_PAIRS:
         return False
-    size = np.median(body_size(before[known.any(axis=1)]))
-    return bool(np.median(near[known]) > max(_APART * size, _AS_FAR * np.median(far[known])) > 0)
+    sizes = body_size(before[known.any(axis=1)])
+    size, step, apart = (quantile(each, 0.5) for each in (sizes, near[known], far[known]))
+    return bool(step > max(_APART * size, _AS_FAR * apart) > 0)
 
 
 def numbered(poses: Poses, settings: Settings, start: int = 0) -> Poses:
