@@ -19,9 +19,13 @@ Key = int | str
 
 @dataclass(frozen=True)
 class Pictures:
-    """A video, or a folder. Its images are found by name, or as frames in counting order."""
+    """A video, or a folder. Its images are found by name, or as frames in counting order.
+
+    ``numbered`` says whether poses that name no image may take them as frames.
+    """
 
     path: Path
+    numbered: bool = True
 
     @cached_property
     def folder(self) -> ImageFolder:

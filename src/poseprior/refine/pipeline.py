@@ -15,7 +15,7 @@ from poseprior import rig
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.kernels.blas import one_blas_thread
-from poseprior.poses import Poses, Refinement, SelfCheck
+from poseprior.poses import Estimate, Poses, Refinement, SelfCheck
 from poseprior.prior import dictionary, membership
 from poseprior.prior.prior import (
     FEW_POSES,
@@ -49,7 +49,6 @@ from poseprior.wording import some
 
 if TYPE_CHECKING:
     from poseprior.refine.identities.links import Links
-    from poseprior.refine.video.refiner import VideoRefiner
     from poseprior.refine.views.one_file import Pairing
 
 Split = tuple[IntArray, list[IntArray]]
@@ -70,6 +69,18 @@ class Stage:
     columns: IntArray
     state: Any
     policy: outcome.Policy
+
+    def predict(self, clips: Sequence[Clip], *lines: object) -> Estimate:
+        """Refine the clips, among any candidates. Only video takes other views' ``lines``."""
+
+        def predict(chosen: Sequence[Clip]) -> Estimate:
+            return self.refiner.predict(chosen, self.state, *lines)
+
+        if clips[0].candidates is None:
+            return predict(clips)
+        from poseprior.refine.observations.choosing import among_candidates
+
+        return among_candidates(predict, clips, self.policy.sure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +220,7 @@ def apply(poses: Poses, model: FileModel) -> Refinement:
         groups = tracks if stage.video else [stills]
         if found := clips_of(poses, groups, stage.columns, video=stage.video):
             rows, clips = np.concatenate([rows for rows, _ in found]), [clip for _, clip in found]
-            alone[at] = rows, stage.refiner.predict(clips, stage.state), clips
+            alone[at] = rows, stage.predict(clips), clips
     for at, (rows, estimate, clips) in alone.items():
         stage = model.stages[at]
         if lines := [
@@ -217,7 +228,7 @@ def apply(poses: Poses, model: FileModel) -> Refinement:
             for (own, other), pairing in model.pairings.items()
             if own == at and other in alone
         ]:
-            estimate = cast("VideoRefiner", stage.refiner).predict(clips, stage.state, lines)
+            estimate = stage.predict(clips, lines)
         outcome.enter(result, estimate, rows, stage.columns, shown, stage.policy)
     return replace(result, checks=model.checks, notes=model.notes, settings=model.used)
 

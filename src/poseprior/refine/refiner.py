@@ -29,7 +29,7 @@ class Clip(RowWise):
         xy: (rows, points, 2) pixels, NaN where a point is missing. A still has three or more.
         scores: (rows, points) on the file's own scale, or None.
         frames: (rows,) the file's own frame numbers, rising, perhaps with gaps. None for stills.
-        candidates: Other observations of the points. Only ``observations.Choosing`` reads them.
+        candidates: Other observations of the points. ``observations.choosing`` deals with them.
     """
 
     xy: FloatArray

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
 
 from poseprior.cameras import Track3d
 from poseprior.errors import PosepriorError, concerning
@@ -40,14 +39,9 @@ def learnt(
 
 def refined(poses: Poses, model: pipeline.FileModel) -> Refinement:
     """Refine one input, among its candidates if it has any. The result has none."""
+    result = windows.refined_whole(poses, model)
     if poses.candidates is None:
-        return windows.refined_whole(poses, model)
-    from poseprior.refine.observations.choosing import Choosing
-
-    stages = [
-        replace(s, refiner=cast(Any, Choosing(s.refiner, s.policy.sure))) for s in model.stages
-    ]
-    result = windows.refined_whole(poses, replace(model, stages=tuple(stages)))
+        return result
     before, after = (replace(each, candidates=None) for each in (result.original, result.poses))
     return replace(result, original=before, poses=after)
 

@@ -30,7 +30,7 @@ from poseprior.schemes import Skeleton
 from poseprior.wording import counted, some
 
 if TYPE_CHECKING:
-    from poseprior.report.thumbnails import Pictures
+    from poseprior.io.pictures import Pictures
 
 PathLike = str | os.PathLike[str]
 
@@ -187,7 +187,7 @@ def _pictures(
     """Return where each file's pictures are. Files that share a folder search it once."""
     if images is None and not footage:
         return {}
-    from poseprior.report.thumbnails import Pictures  # Pillow is an extra
+    from poseprior.io.pictures import Pictures  # Pillow is an extra
 
     at, found = cache(Pictures), {}
     if images is not None:

@@ -39,7 +39,7 @@ from poseprior.scores import CONFIDENT, full_score, sure_score
 from poseprior.wording import counted
 
 if TYPE_CHECKING:
-    from poseprior.report.thumbnails import Pictures
+    from poseprior.io.pictures import Pictures
 
 _BYTES_A_POINT = 7.5  # a hopeful guess at packed text; too many poses are then cut down
 _BYTES_A_POSE = 8

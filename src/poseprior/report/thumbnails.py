@@ -2,11 +2,8 @@
 
 import base64
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +12,9 @@ from PIL import Image
 from poseprior import media
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError
-from poseprior.filenames import counting_order
 from poseprior.io import file_names
-from poseprior.io.images import ImageFolder, fits
+from poseprior.io.images import fits
+from poseprior.io.pictures import Key, Pictures
 from poseprior.report.excerpt import Excerpt
 from poseprior.report.survey import Survey
 from poseprior.wording import counted
@@ -32,43 +29,6 @@ _NO_ROOM = (
 )
 
 Thumbnail = dict[str, Any]
-
-Key = int | str
-"""A frame's number, or an image's name."""
-
-
-@dataclass(frozen=True)
-class Pictures:
-    """Where the pictures of some poses are.
-
-    Attributes:
-        path: A video, or a folder of images.
-        numbered: Whether poses that name no image may take them by frame number.
-    """
-
-    path: Path
-    numbered: bool
-
-    @cached_property
-    def folder(self) -> ImageFolder:
-        """The images under ``path``."""
-        return ImageFolder(self.path)
-
-    def read(self, keys: Sequence[Any]) -> Iterator[tuple[Key, media.Picture | str]]:
-        """Yield the picture of each key, or why it has none. A video wants them in rising order."""
-        if not self.path.is_dir():
-            yield from media.open_video(self.path).at(keys)
-            return
-        named = all(isinstance(key, str) for key in keys)
-        frames = {} if named else dict(enumerate(sorted(self.folder.files, key=counting_order)))
-        for key in keys:
-            if file := self.folder.find(key) if named else frames.get(key):
-                try:
-                    yield key, media.read_image(file)
-                except PosepriorError:
-                    yield key, "the image cannot be read"
-            elif named:
-                yield key, "the image is not in the folder, or its name is there twice"
 
 
 def thumbnails(
@@ -88,18 +48,15 @@ def thumbnails(
     for position in order[:most].tolist():
         wanted[keys[position]].append(position)
     cut: dict[int, Thumbnail | str] = {}
-    unread = "the footage has no such frame"
-    try:
+    with suppress(PosepriorError):
         for key, picture in pictures.read(sorted(wanted)):
             for at in wanted[key]:
                 cut[at] = picture if isinstance(picture, str) else _cut(picture, excerpt, at)
-    except PosepriorError:
-        unread = "the footage cannot be read"
 
     kept: dict[int, Thumbnail] = {}
     problems: Counter[str] = Counter()
     for position in order[:most].tolist():
-        if isinstance(thumbnail := cut.get(position, unread), str):
+        if isinstance(thumbnail := cut.get(position, "the footage cannot be read"), str):
             problems[thumbnail] += 1
         elif (room := room - len(thumbnail["jpeg"])) >= 0:
             kept[int(excerpt.rows[position])] = thumbnail

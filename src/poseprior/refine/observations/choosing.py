@@ -4,10 +4,9 @@ Where sources disagree, the point is hidden from the refiner, which says where t
 would put it. That is its prior. The surest choices are then shown, and help to settle the rest.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from poseprior.arrays import BoolArray, Float32Array, FloatArray
 from poseprior.poses import HIT_DISTANCE, Candidates, Estimate, Reason
 from poseprior.prior.membership import refinable
 from poseprior.refine.observations.modes import Choice, Evidence, by_point, choose
-from poseprior.refine.refiner import Clip, Refiner
+from poseprior.refine.refiner import Clip
 from poseprior.refine.video.inference import HARM
 from poseprior.refine.video.motion import Belief
 from poseprior.rowwise import joined
@@ -34,55 +33,47 @@ def consensus(candidates: Candidates) -> tuple[FloatArray, FloatArray]:
     return xy, np.where(count, middle.mean(axis=0, dtype=float), 0).reshape(xy.shape[:2])
 
 
-@dataclass(frozen=True)
-class Choosing:
-    """A refiner's ``predict``, for clips with candidates. ``sure`` is the file's sure score."""
+def among_candidates(
+    predict: Callable[[Sequence[Clip]], Estimate], clips: Sequence[Clip], sure: float
+) -> Estimate:
+    """Refine clips that have candidates by a refiner's ``predict``. ``sure`` is the sure score."""
+    given = joined(clips)
+    candidates = _without_hidden(given)
+    evidence, shape = Evidence.of(candidates), given.xy.shape[:2]
+    others = evidence.sources > (0 if candidates.own else -1)
+    observed = np.reshape((evidence.chances[others] > 0).any(axis=0), shape)
+    firm = (by_point(candidates.claims)[0] >= CONFIDENT) & candidates.own
+    harm = np.where(firm, np.float32(HARM), np.float32(1))
 
-    refiner: Refiner[Any, Any]
-    sure: float
+    def chosen(choice: Choice) -> Clip:
+        xy, votes = _placed(candidates, evidence, choice)
+        claims = (votes.max(axis=0) * choice.chance).reshape(shape)
+        # A faint candidate adds nothing to what a refiner would fill a gap with.
+        taken = observed & ((claims >= UNSEEN) | np.isfinite(given.xy[..., 0]))
+        xy, scores = np.where(taken[..., None], xy, given.xy), given.scores
+        if scores is not None and sure:
+            scores = np.where(taken, claims * sure, scores)
+        return Clip(xy, scores, given.frames)
 
-    @property
-    def context(self) -> int:
-        return self.refiner.context
+    def predicted(clip: Clip) -> Estimate:
+        ends = np.cumsum([0, *map(len, clips)])
+        parts = [clip.take(slice(*each)) for each in pairwise(ends)]
+        return predict(parts)
 
-    def predict(self, clips: Sequence[Clip], state: Any, *more: Any) -> Estimate:
-        given = joined(clips)
-        candidates = _without_hidden(given)
-        evidence, shape = Evidence.of(candidates), given.xy.shape[:2]
-        others = evidence.sources > (0 if candidates.own else -1)
-        observed = np.reshape((evidence.chances[others] > 0).any(axis=0), shape)
-        firm = (by_point(candidates.claims)[0] >= CONFIDENT) & candidates.own
-        harm = np.where(firm, np.float32(HARM), np.float32(1))
-
-        def chosen(choice: Choice) -> Clip:
-            xy, votes = _placed(candidates, evidence, choice)
-            claims = (votes.max(axis=0) * choice.chance).reshape(shape)
-            # A faint candidate adds nothing to what a refiner would fill a gap with.
-            taken = observed & ((claims >= UNSEEN) | np.isfinite(given.xy[..., 0]))
-            xy, scores = np.where(taken[..., None], xy, given.xy), given.scores
-            if scores is not None and self.sure:
-                scores = np.where(taken, claims * self.sure, scores)
-            return Clip(xy, scores, given.frames)
-
-        def predicted(clip: Clip) -> Estimate:
-            ends = np.cumsum([0, *map(len, clips)])
-            parts = [clip.take(slice(*each)) for each in pairwise(ends)]
-            return self.refiner.predict(parts, state, *more)
-
-        choice = choose(evidence, harm=harm)
-        expected = Belief(np.full_like(choice.xy, np.nan), np.full_like(choice.variance, np.nan))
-        for settled in _SETTLED:
-            clip, hidden = chosen(choice), observed & (choice.chance.reshape(shape) < settled)
-            if given.frames is None:
-                hidden &= refinable(np.where(hidden[..., None], np.nan, clip.xy))[:, None]
-            if not hidden.any():
-                break
-            clip.xy[hidden] = np.nan
-            _expect(expected, predicted(clip), hidden, candidates.sizes)
-            choice = choose(evidence, expected, harm)
-        clip = chosen(choice)
-        support = choice.support[others].sum(axis=0).reshape(shape)
-        return _accounted(predicted(clip), given, clip, choice, support > (1.5 - candidates.own))
+    choice = choose(evidence, harm=harm)
+    expected = Belief(np.full_like(choice.xy, np.nan), np.full_like(choice.variance, np.nan))
+    for settled in _SETTLED:
+        clip, hidden = chosen(choice), observed & (choice.chance.reshape(shape) < settled)
+        if given.frames is None:
+            hidden &= refinable(np.where(hidden[..., None], np.nan, clip.xy))[:, None]
+        if not hidden.any():
+            break
+        clip.xy[hidden] = np.nan
+        _expect(expected, predicted(clip), hidden, candidates.sizes)
+        choice = choose(evidence, expected, harm)
+    clip = chosen(choice)
+    support = choice.support[others].sum(axis=0).reshape(shape)
+    return _accounted(predicted(clip), given, clip, choice, support > (1.5 - candidates.own))
 
 
 def _without_hidden(clip: Clip) -> Candidates:
