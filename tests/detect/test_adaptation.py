@@ -15,12 +15,14 @@ from poseprior.cli.main import application
 from poseprior.detect import Recipe, adaptation, detect, load_detector, model, train_detector
 from poseprior.detect.crops import Patch, transformed, whole
 from poseprior.detect.examples import Example
+from poseprior.detect.head import TokenHead
 from poseprior.detect.rebuild import train_on_renders
-from poseprior.detect.self_training import flowed
+from poseprior.detect.self_training import Material, Prior, flowed
 from poseprior.detect.tokens import SIZE
-from poseprior.detect.views import Views
+from poseprior.detect.views import Consensus, Views
 from poseprior.errors import PosepriorError
-from poseprior.poses import body_size
+from poseprior.poses import Poses, body_size
+from poseprior.refine.settings import Settings
 from poseprior.rig.render import render
 from poseprior.schemes import LANDMARKS
 
@@ -131,6 +133,17 @@ def test_the_flow_follows_a_moving_animal(shipped, horses, tmp_path):
     views = Views.of([still, moved], 1, shipped.network.encoder, tmp_path, 0, False, 0)
     start = horses[0].xy[horses[0].visible]
     assert np.median(flowed(views, 0, 1, start) - start, axis=0) == pytest.approx((25, 0), abs=8)
+
+
+def test_a_pseudo_label_stays_with_its_crop_when_tracks_are_exchanged(horses):
+    frames, tracks = np.divmod(np.arange(120), 2)
+    lanes = tracks ^ (frames >= 40)
+    xy = keypoints(horses[0].xy) + np.column_stack([3 * frames, 300 * lanes])[:, None]
+    xy += np.random.default_rng(0).normal(0, 1, xy.shape)
+    first = Consensus(xy, *np.full((2, *xy.shape[:2]), 0.9))
+    rows = Poses(xy, names=AP10K.names, frames=frames, tracks=tracks, slots=True)
+    material = Material(None, None, None, None, rows, first, None, Settings(species="horse"))
+    assert abs(Prior(TokenHead(1), material).judged(0).xy - xy).max() < 20
 
 
 @pytest.mark.parametrize("method", ["cc-ssl", "uda"])

@@ -112,7 +112,7 @@ class Prior(SelfTraining):
     def judged(self, number: int) -> Consensus:
         found, settings = super().judged(number), self.material.settings
         poses = replace(self.material.rows, xy=found.xy, scores=found.scores)
-        (refined,) = together.refine_each([poses], settings)
+        (refined,) = together.refine_in_place([poses], settings)
         # A repaired point has its own score by now, and every point has the prior's opinion.
         assert refined.poses.scores is not None
         scores = refined.poses.scores * np.nan_to_num(refined.confidence, nan=1)
