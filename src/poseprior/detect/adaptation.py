@@ -32,7 +32,7 @@ from poseprior.neural.training import Checkpoint, digest
 from poseprior.poses import Poses
 from poseprior.refine.settings import Settings
 from poseprior.schemes import LANDMARKS, Skeleton
-from poseprior.wording import counted, some
+from poseprior.wording import counted, option, some
 
 SHIPPED = Path(__file__).with_name("landmarks.safetensors")
 USUAL_SCHEME = "ap10k"
@@ -60,7 +60,8 @@ def anatomy_of(skeleton: Skeleton) -> FloatArray:
     if len(skeleton.bodies) != 1 or not skeleton.bodies[0].known.any():
         raise PosepriorError(
             f"expected the keypoints of one four-legged animal, found {some(skeleton.names)}: "
-            "say where they are with --scheme, or train on labels with no --adapt"
+            f"say where they are with {option('scheme')}, or train on labels with no "
+            f"{option('adapt')}"
         )
     [body] = skeleton.bodies
     anatomy = np.zeros((len(skeleton.names), len(LANDMARKS)))

@@ -101,8 +101,9 @@ class Recipe:
             if backbone not in (None, FROZEN) or not self.pretrained or self.size != Recipe.size:
                 raise PosepriorError(
                     f"learning from unlabelled pictures takes the pretrained {FROZEN} backbone at "
-                    "its own size: leave out --backbone, --size and --no-pretrained, or give "
-                    "labels and no --adapt"
+                    f"its own size: leave out {option('backbone')}, {option('size')} and "
+                    "--no-pretrained (pretrained=False in Python), or give labels and no "
+                    f"{option('adapt')}"
                 )
             return replace(self, backbone=FROZEN, adapt=self.adapt or "prior")
         backbone_named(backbone or "resnet")
