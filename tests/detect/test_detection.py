@@ -18,6 +18,8 @@ from poseprior import io, media
 from poseprior.cli import detector as detector_command
 from poseprior.cli.main import application
 from poseprior.detect import Recipe, detect, load_detector
+from poseprior.detect.footage import Footage
+from poseprior.detect.model import Detector
 from poseprior.errors import PosepriorError
 from poseprior.poses import Poses
 
@@ -187,6 +189,43 @@ def test_a_fault_in_the_middle_of_a_video_loses_no_earlier_frame(detector, tmp_p
     found = detect(clip, detector)
     assert found.poses.frames.tolist() == [0, 1, 2]
     assert found.skipped == ("frame 3 and those after it in clip.mov: damaged",)
+
+
+def test_a_sample_spans_a_long_video_however_many_animals_it_has(tmp_path):
+    clip, boxes = write_clip(tmp_path / "clip.mov", [[]] * 900), tmp_path / "boxes.json"
+    frames = [each.key for each in Footage(clip).sample("", 40, 0)]
+    assert frames == [*range(215, 235), *range(665, 685)]
+    entries = [{"image_id": key, "bbox": [x, 0, 9, 9]} for key in range(500, 900) for x in (0, 50)]
+    boxes.write_text(json.dumps(entries))
+    frames = [each.key for each in Footage(clip, boxes).sample("", 80, 0)]
+    assert frames == np.repeat([*range(590, 610), *range(790, 810)], 2).tolist()
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_an_interrupted_video_carries_on_unless_it_has_changed(
+    changed, model, tmp_path, monkeypatch
+):
+    truth = random_pose(np.random.default_rng(3)) + np.arange(11)[:, None, None]
+    clip = write_clip(tmp_path / "clip.mov", [[pose] for pose in truth])
+    line, keypoints, done = ["detect", clip, "--model", model, "--raw"], Detector.keypoints, []
+
+    def counting(detector, xy, scores):
+        done.append(xy)
+        if len(done) == 7:
+            raise KeyboardInterrupt
+        return keypoints(detector, xy, scores)
+
+    monkeypatch.setattr("poseprior.detect.detection._PART", 3)
+    monkeypatch.setattr(Detector, "keypoints", counting)
+    assert run(*line, "-o", tmp_path / "resumed.csv").exit_code
+    if changed:
+        write_clip(clip, [[pose] for pose in truth[::-1]])
+    assert "11 poses in 11 frames" in run(*line, "-o", tmp_path / "resumed.csv").stdout
+    assert len(done) == 7 + (11 if changed else 5)
+    run(*line, "-o", tmp_path / "unbroken.csv")
+    resumed, unbroken = (io.load(tmp_path / f"{name}.csv") for name in ("resumed", "unbroken"))
+    assert np.allclose(resumed.xy, unbroken.xy, atol=0.011)
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]
 
 
 def test_mistakes_are_refused_before_any_image_is_read(unseen, model, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """``poseprior detect``."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -82,6 +83,7 @@ def command(
     if not raw:
         # A mistake in these options shows before the long work.
         refine(Poses(np.full((1, len(names), 2), np.nan), names=names))
+    work = output.with_name(f"{output.name}.poseprior-work")
     found = detect(
         source,
         detector,
@@ -92,6 +94,7 @@ def command(
         weights=weights,
         device=device,
         seed=seed,
+        work=work,
     )
     for cause in found.skipped:
         complain(f"skipped {cause}")
@@ -102,6 +105,7 @@ def command(
         say(note)
     result = poses if raw or not poses.present.any() else refine(poses)
     api.save(result, output, force=force)
+    shutil.rmtree(work, ignore_errors=True)
     if isinstance(result, api.Result):
         say(result.summary())
     say(f"Wrote {output}")

@@ -126,7 +126,7 @@ def _readers(
         raise PosepriorError(f"frame {wanted}: {source} ends before it")
 
     if source.is_file():
-        frames = enumerate(media.open_video(source).frames())
+        frames = media.open_video(source).at(map(int, ids))
         return (partial(frame, each) for each in ids)
     files = labelled_files(labels.source, ImageFolder(source), ids)
     return (partial(image, each) for each in files.values())

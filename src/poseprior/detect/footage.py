@@ -1,8 +1,7 @@
 """A folder of images, one image or a video, read as pictures in which to look for animals."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import islice
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from poseprior import io, media, progress
+from poseprior.arrays import IntArray
 from poseprior.detect.sources import (
     ImageId,
     ListedImage,
@@ -22,8 +22,9 @@ from poseprior.detect.sources import (
 from poseprior.errors import PosepriorError
 from poseprior.filenames import is_image
 from poseprior.io.images import ImageFolder
+from poseprior.io.output import file_state
 
-_RUN, _LONGEST_GAP = 20, 300  # frames: a sample of a video is runs, each this far from the last
+_RUN = 20  # frames: a sample of a video is runs, so that time can repair its poses
 
 
 class Sighting(NamedTuple):
@@ -48,7 +49,7 @@ class Footage:
         video: The video, or None for images.
         regions: The animals of each picture, if there is a file of boxes.
         notes: What to tell the user of how the images were chosen.
-        count: How many pictures the last pass read.
+        count: How many images the last pass read, or how many frames it went through.
         skipped: Why it could not read each image, or the end of a video.
     """
 
@@ -64,23 +65,32 @@ class Footage:
         self._first_boxed = next(iter(regions or {}), None)
         self.count, self.skipped = 0, list[str]()
 
-    def sightings(self, title: str) -> Iterator[Sighting]:
-        """Yield one for each box, or for each picture if there are no boxes, in order."""
-        if self.video:
-            return self._from_video(self.video, title, lambda frame: True, None)
-        return self._from_images(list(self._images), title)
+    def sightings(self, title: str, start: int = 0) -> Iterator[Sighting]:
+        """Yield one for each box, or else each picture, in order; of a video, from ``start`` on."""
+        if self.video is None:
+            return self._from_images(list(self._images), title)
+        if not start:
+            return self._from_video(enumerate(self.video.frames()), title, self.video.length)
+        rest = range(start, self.video.count_frames())
+        return self._from_video(self.video.at(rest), title, len(rest), start)
 
     def sample(self, title: str, count: int, seed: int) -> Iterator[Sighting]:
-        """Yield those of about ``count`` pictures, spread over the folder or the video's start."""
+        """Yield about ``count``, spread over the whole folder or video."""
+        if self.regions:
+            count = math.ceil(count * len(self.regions) / sum(map(len, self.regions.values())))
         if self.video is None:
             keys = list(self._images)
             chosen = np.sort(np.random.default_rng(seed).permutation(len(keys))[:count])
             return self._from_images([keys[each] for each in chosen], title)
-        runs = max(count // _RUN, 1)
-        gap = min(
-            max(-(-(self.video.length or self.video.count_frames()) // runs), _RUN), _LONGEST_GAP
-        )
-        return self._from_video(self.video, title, lambda frame: frame % gap < _RUN, runs * gap)
+        frames = [each for each in range(self.video.count_frames()) if self._regions(each)]
+        frames = [frames[each] for each in _runs(len(frames), count)]
+        return self._from_video(self.video.at(frames), title, len(frames))
+
+    def state(self) -> list[object]:
+        """Return JSON values that change when the pictures or the boxes do."""
+        files = {str(key): each.file for key, each in self._images.items()}
+        files |= {"/video": self.video and self.source, "/boxes": self.boxes}
+        return [(key, file.name, file_state(file)) for key, file in files.items() if file]
 
     def unmatched(self) -> PosepriorError:
         """Return the error for boxes of which none lies in these pictures."""
@@ -108,20 +118,33 @@ class Footage:
             raise PosepriorError(f"no image could be read, such as {self.skipped[0]}")
 
     def _from_video(
-        self, video: media.Video, title: str, wanted: Callable[[int], bool], most: int | None
+        self,
+        frames: Iterator[tuple[int, media.Picture]],
+        title: str,
+        total: int | None,
+        start: int = 0,
     ) -> Iterator[Sighting]:
-        self.count, self.skipped = 0, []
-        total = min(filter(None, (video.length, most)), default=None)
-        with progress.task(title, total) as advance, closing(video.frames()) as frames:
+        self.count, self.skipped = start, []
+        with progress.task(title, total) as advance:
             try:
-                for frame in islice(frames, most):
-                    if wanted(self.count) and (regions := self._regions(self.count)):
+                for number, frame in frames:
+                    if regions := self._regions(number):
                         picture = Image.fromarray(frame)
-                        yield from (Sighting(self.count, picture, each) for each in regions)
-                    self.count += 1
+                        yield from (Sighting(number, picture, each) for each in regions)
+                    self.count = number + 1
                     advance(1)
             except PosepriorError as error:
                 self.skipped.append(f"frame {self.count:,} and those after it in {error}")
+
+
+def _runs(length: int, count: int) -> IntArray:
+    """Return at most ``count`` of the numbers below ``length``: runs, each amid an equal part."""
+    runs = math.ceil(count / _RUN)
+    if length <= count:
+        return np.arange(length)
+    each = count // runs
+    starts = ((np.arange(runs) + 0.5) * length / runs - each / 2).astype(int)
+    return np.asarray(starts[:, None] + np.arange(each)).ravel()
 
 
 def _sources(

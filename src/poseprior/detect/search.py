@@ -31,11 +31,17 @@ class Look(NamedTuple):
 
 
 def looks(
-    detector: Detector, sightings: Iterator[Sighting], *, video: bool
+    detector: Detector,
+    sightings: Iterator[Sighting],
+    *,
+    video: bool,
+    last: tuple[int, Look] | None = None,
 ) -> Iterator[tuple[Sighting, Look]]:
-    """Yield each sighting with what was found in it, keeping few pictures in memory at once."""
+    """Yield each sighting with what was found in it, keeping few pictures in memory at once.
+
+    ``last`` is the frame before these and its look, from which to follow the animal.
+    """
     search = _Search.of(detector)
-    last, misses = None, 0
     while batch := list(islice(sightings, BATCH)):
         pictures = [each.picture for each in batch]
         if boxes := [r.box_in(picture, detector.framing) for _, picture, r in batch if r]:
@@ -44,13 +50,10 @@ def looks(
             yield from zip(batch, search.in_frames(pictures), strict=True)
         else:
             for each in batch:
-                follows = last is not None and str(each.key) == str(last[0] + 1)
-                look = search.near(each.picture, last[1]) if last and follows else None
-                if look is None:
-                    [look] = search.in_frames([each.picture], thorough=misses % _PATIENCE == 0)
-                missed = np.isnan(look.xy).all()
-                last, misses = (None, misses + 1) if missed else ((int(each.key), look), 0)
-                yield each, look
+                frame = int(each.key)
+                before = last[1] if last and last[0] == frame - 1 else None
+                last = frame, search.after(before, each.picture, frame)
+                yield each, last[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,13 @@ class _Search:
             for each in found
         ]
 
-    def near(self, picture: Image.Image, last: Look) -> Look | None:
+    def after(self, before: Look | None, picture: Image.Image, frame: int) -> Look:
+        """Find the animal in a video, given the look at the frame before, if there was one."""
+        absent = before is not None and np.isnan(before.xy).all()
+        look = None if before is None or absent else self._near(picture, before)
+        return look or self.in_frames([picture], thorough=not absent or frame % _PATIENCE == 0)[0]
+
+    def _near(self, picture: Image.Image, last: Look) -> Look | None:
         """Look where the animal was in the last frame; None if it is lost."""
         box = self._around(last, picture)
         # A box that closed in on the surest part would soon see nothing else.
