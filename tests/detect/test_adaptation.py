@@ -112,6 +112,29 @@ def test_enough_animals_are_adapted_to(horses, photos, monkeypatch):
     assert error(found.poses.xy, keypoints([each.xy for each in horses])) < 0.04
 
 
+def test_a_midpoint_stays_a_blend_of_landmarks(shipped, horses, photos, tmp_path):
+    recipe = Recipe(scheme="atrw", species="horse", steps=2, batch_size=4)
+    detector = train_detector(None, photos, tmp_path / "m.safetensors", recipe)
+    assert detector.blend[:, : len(LANDMARKS)].any(axis=1).tolist() == [False] * 14 + [True]
+    ends = detect(photos / "0.png", shipped).poses.xy[0, [0, LANDMARKS.index("tail_base")]]
+    centre = detect(photos / "0.png", detector).poses.xy[0, -1]
+    assert centre == pytest.approx(ends.mean(axis=0), abs=0.02)
+
+
+def test_an_interrupted_detection_neither_adapts_again_nor_loses_the_animal(
+    clip, tmp_path, monkeypatch
+):
+    for name, value in ("_FEWEST_ANIMALS", 2), ("_ADAPTING_STEPS", 3), ("_PART", 4):
+        monkeypatch.setattr(f"poseprior.detect.detection.{name}", value)
+    unbroken = detect(clip[0], species="horse", work=tmp_path)
+    max(tmp_path.rglob("*.npz")).unlink()
+    monkeypatch.delattr(adaptation, "sample_of")
+    resumed = detect(clip[0], species="horse", work=tmp_path)
+    assert np.array_equal(resumed.poses.xy, unbroken.poses.xy, equal_nan=True)
+    assert (resumed.pictures, resumed.notes) == (8, unbroken.notes)
+    assert "adapted to 3 poses" in resumed.notes[0]
+
+
 def test_mirrored_and_turned_crops_agree_in_the_picture(shipped, horses, tmp_path):
     views = Views.of([example(horses[0])], 4, shipped.network.encoder, tmp_path, 10, True, 0)
     mirror, head = np.array(shipped.mirror), shipped.network.landmarks
@@ -142,7 +165,7 @@ def test_a_pseudo_label_stays_with_its_crop_when_tracks_are_exchanged(horses):
     xy += np.random.default_rng(0).normal(0, 1, xy.shape)
     first = Consensus(xy, *np.full((2, *xy.shape[:2]), 0.9))
     rows = Poses(xy, names=AP10K.names, frames=frames, tracks=tracks, slots=True)
-    material = Material(None, None, None, None, rows, first, None, Settings(species="horse"))
+    material = Material(*[None] * 5, rows, first, None, Settings(species="horse"))
     assert abs(Prior(TokenHead(1), material).judged(0).xy - xy).max() < 20
 
 

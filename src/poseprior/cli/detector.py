@@ -53,7 +53,7 @@ def train(
     ] = None,
     steps: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Batches to train on: 2,400, or 1,000 when adapting."),
+        typer.Option(metavar="N", help="Batches to train on: 2,400, or 1,500 when adapting."),
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(metavar="N", help="Crops in a batch: 32, or 16 when adapting.")

@@ -17,7 +17,7 @@ from poseprior.detect.examples import CONTEXT, Example, counterparts, mirroring
 from poseprior.detect.footage import Footage
 from poseprior.detect.head import TokenNetwork
 from poseprior.detect.model import Detector, load_detector
-from poseprior.detect.placement import fitted_anatomy
+from poseprior.detect.placement import constructed, fitted_anatomy
 from poseprior.detect.recipe import Recipe
 from poseprior.detect.search import looks
 from poseprior.detect.self_training import METHODS, Material, self_train
@@ -37,7 +37,7 @@ from poseprior.wording import counted, option, some
 SHIPPED = Path(__file__).with_name("landmarks.safetensors")
 USUAL_SCHEME = "ap10k"
 
-_LEARNING_RATE, _WEIGHT_DECAY = 1.5e-3, 0.05
+_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
 # What is encoded for each step of the training, so that a short one is short in all.
 _ANIMALS, _RENDERS, _LABELLED_CROPS = 0.704, 0.384, 0.24
 _FEWEST_VIEWS, _MOST_VIEWS = 3, 6
@@ -150,10 +150,11 @@ def adapted(
 
     self_train(method, checkpoint, start, steps, batch_size, report)
     assert shipped.mirror is not None
+    blended = material.constructed
     return replace(
         for_keypoints(shipped, skeleton),
         network=TokenNetwork(encoder, [landmarks, head]).eval(),
-        blend=np.hstack([np.zeros_like(anatomy), np.diag(anatomy.any(axis=1))]),
+        blend=np.hstack([anatomy * blended[:, None], np.diag(anatomy.any(axis=1) & ~blended)]),
         mirror=mirror and (*shipped.mirror, *(len(LANDMARKS) + each for each in mirror)),
         history=recipe.record(),
     )
@@ -223,4 +224,5 @@ def _material(
         scheme=recipe.scheme or skeleton.scheme, species=recipe.species, seed=recipe.seed
     )
     drawn = Targets.of_renders(renders, anatomy)
-    return Material(anatomy, drawn, true, pool, rows, first, mirror, settings)
+    blended = constructed(anatomy_of(skeleton), found.xy)
+    return Material(anatomy, blended, drawn, true, pool, rows, first, mirror, settings)

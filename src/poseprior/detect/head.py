@@ -16,7 +16,6 @@ WIDTH = 128
 _CELLS = 2  # of a heatmap, across a token
 _BLOCKS = 3
 _HEADS = 4
-_LOST_CHANNELS, _LOST_TOKENS = 0.15, 0.1  # the shares that training hides from the head
 
 
 class _Block(nn.Module):
@@ -69,7 +68,11 @@ class Readout(nn.Module):
 
 
 class TokenHead(nn.Module):
-    """Maps tokens (crops, rows, columns, channels) to ``Heatmaps``."""
+    """Maps tokens (crops, rows, columns, channels) to ``Heatmaps``.
+
+    Attributes:
+        dropout: The shares of channels and of tokens that training hides from it.
+    """
 
     mean: Tensor
     deviation: Tensor
@@ -81,6 +84,7 @@ class TokenHead(nn.Module):
         self.embed = nn.Linear(CHANNELS, WIDTH)
         self.blocks = nn.ModuleList(_Block() for _ in range(_BLOCKS))
         self.readout = Readout(keypoints)
+        self.dropout = 0.15, 0.1
 
     @property
     def keypoints(self) -> int:
@@ -97,9 +101,9 @@ class TokenHead(nn.Module):
             return 1.0 if rng is None else tokens.new_tensor(rng.random(shape) >= lost) / (1 - lost)
 
         # Scaling the weights costs far less than scaling the tokens.
-        weights = self.embed.weight * (kept([CHANNELS], _LOST_CHANNELS) / self.deviation)
+        weights = self.embed.weight * (kept([CHANNELS], self.dropout[0]) / self.deviation)
         features = functional.linear(tokens, weights, self.embed.bias - weights @ self.mean)
-        stages = [features * kept([*tokens.shape[:3], 1], _LOST_TOKENS)]
+        stages = [features * kept([*tokens.shape[:3], 1], self.dropout[1])]
         for block in self.blocks:
             stages.append(block(stages[-1]))
         return stages[1:]

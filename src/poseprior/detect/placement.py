@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poseprior.arrays import FloatArray, IntArray
+from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.views import Consensus
 from poseprior.poses import body_size
 
@@ -10,6 +10,17 @@ _NEIGHBOURS = 10  # landmarks that a keypoint may lean on, besides its own
 _SCATTER = 0.03  # of a label around its blend, in body sizes
 _LEEWAY = 0.1  # the standard deviation of a weight, before any label is seen
 _ITERATIONS = 5
+_REMOTE = 0.2  # in body sizes: a keypoint this far from its landmarks has no looks of its own
+
+
+def constructed(anatomy: FloatArray, landmarks: FloatArray) -> BoolArray:
+    """Say which keypoints lie far from all their landmarks, as the midpoint of nose and tail does.
+
+    ``landmarks`` (animals, landmarks, 2) are any poses of the species.
+    """
+    offsets = (anatomy @ landmarks)[:, :, None] - landmarks[:, None]
+    distances = (np.linalg.norm(offsets, axis=-1) * anatomy).sum(axis=-1)
+    return np.asarray(np.median(distances - _REMOTE * body_size(landmarks)[:, None], axis=0) > 0)
 
 
 def fitted_anatomy(

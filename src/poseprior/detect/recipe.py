@@ -21,7 +21,7 @@ class Budget(NamedTuple):
     hold_out: float
 
 
-_FROM_LABELS, _ADAPTING = Budget(2400, 32, 0.05), Budget(1000, 16, 0.0)
+_FROM_LABELS, _ADAPTING = Budget(2400, 32, 0.05), Budget(1500, 16, 0.0)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from poseprior.arrays import FloatArray, IntArray
+from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.crops import transformed
 from poseprior.detect.head import WIDTH, TokenHead
-from poseprior.detect.network import decode, point_losses, weighted_mean
-from poseprior.detect.targets import Batch, Targets, joined, visibility_loss
+from poseprior.detect.network import decode, point_losses
+from poseprior.detect.targets import Batch, Targets, joined, supervised_loss, visibility_loss
 from poseprior.detect.tokens import PATCH, SIZE
 from poseprior.detect.views import Consensus, Views
 from poseprior.neural.runtime import mixed_precision
@@ -29,10 +29,10 @@ from poseprior.refine.settings import Settings
 
 Rng = np.random.Generator
 
-ROUNDS = 4
-
 _TRUE_SHARE = 0.25  # of a batch, for the renders, and again for the user's labels
 _AVERAGING = 0.03  # the teacher is the mean of the student over about this share of the steps
+_DROPOUT = 0.3, 0.2  # of the student's channels and tokens
+_MIXED = 0.4  # the largest share of another crop in the student's tokens
 _IN_VIEW, _OUT_OF_VIEW = 0.5, 0.1
 _MATCH_TEMPERATURE = 0.05  # of the cosine between two tokens
 
@@ -43,6 +43,7 @@ class Material:
 
     Attributes:
         anatomy: (keypoints, landmarks) where each keypoint is; zeros if nothing says.
+        constructed: (keypoints,) those that nothing marks, which stay blends of shipped landmarks.
         renders: Labelled by the rig.
         labelled: The user's labels, if any.
         pool: The unlabelled animals.
@@ -53,6 +54,7 @@ class Material:
     """
 
     anatomy: FloatArray
+    constructed: BoolArray
     renders: Targets
     labelled: Targets | None
     pool: Views
@@ -63,7 +65,10 @@ class Material:
 
 
 class SelfTraining(nn.Module):
-    """A student, and a teacher that is its running mean. Subclasses are the methods."""
+    """A noisy student, and a teacher that is its running mean. Subclasses are the methods.
+
+    A student that saw what its teacher sees would only learn the teacher's mistakes again.
+    """
 
     shares: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8)
     """How much of each keypoint becomes a pseudo-label, in each round."""
@@ -71,12 +76,17 @@ class SelfTraining(nn.Module):
     def __init__(self, head: TokenHead, material: Material) -> None:
         super().__init__()
         self.student, self.teacher = head, copy.deepcopy(head).requires_grad_(False)
-        self.material = material
+        self.student.dropout, self.material = _DROPOUT, material
 
     def judged(self, number: int) -> Consensus:
         """Return where the points are taken to be in a round, and how surely."""
         material = self.material
-        return material.pool.consensus(self.teacher, material.mirror) if number else material.first
+        if not number:
+            return material.first
+        found = material.pool.consensus(self.teacher, material.mirror)
+        for own, shipped in zip(found, material.first, strict=True):
+            own[:, material.constructed] = shipped[:, material.constructed]
+        return found
 
     def pseudo_labels(self, number: int) -> Targets:
         """Keep each keypoint's surest places."""
@@ -92,22 +102,19 @@ class SelfTraining(nn.Module):
     def loss(self, true: Batch, pseudo: Batch, rows: IntArray, done: float, rng: Rng) -> Tensor:
         """Return a step's loss. ``rows`` are the crops of ``pseudo``; ``done`` runs from 0 to 1."""
         batch = joined([true, pseudo])
-        output = self.student(batch.tokens, rng)
-        losses = point_losses(output, batch.xy)
-        trusted = self.trusted(losses[len(true.xy) :].detach(), pseudo.weights, done)
-        weights = torch.cat([true.weights, trusted])
-        return weighted_mean(losses, weights) + visibility_loss(output, batch)
+        return supervised_loss(self.student(_mixed(batch.tokens, rng), rng), batch)
 
-    def trusted(self, losses: Tensor, weights: Tensor, done: float) -> Tensor:
-        """Return the weights of a batch's pseudo-labels, given their losses."""
-        return weights
+
+def _mixed(tokens: Tensor, rng: Rng) -> Tensor:
+    """Fade into each crop's tokens those of another, reversed, whose labels do not count."""
+    shares = tokens.new_tensor(rng.uniform(0, _MIXED, (len(tokens), 1, 1, 1)))
+    return tokens.lerp(tokens.roll(len(tokens) // 2, 0).flip(2), shares)
 
 
 class Prior(SelfTraining):
     """The 3D prior, and time in video, repair the points and say how sure each is."""
 
-    shares = (0.4, 0.6, 0.75, 0.85)
-    _KEPT = 0.9  # of a batch's pseudo-labels: the rest fit worst, and are likeliest to be wrong
+    shares = (0.3, 0.45, 0.55, 0.65, 0.7, 0.75)
 
     def judged(self, number: int) -> Consensus:
         found, settings = super().judged(number), self.material.settings
@@ -117,10 +124,6 @@ class Prior(SelfTraining):
         assert refined.poses.scores is not None
         scores = refined.poses.scores * np.nan_to_num(refined.confidence, nan=1)
         return found._replace(xy=refined.xy, scores=scores)
-
-    def trusted(self, losses: Tensor, weights: Tensor, done: float) -> Tensor:
-        worst = losses.where(weights > 0, torch.nan).nanquantile(self._KEPT)
-        return weights * (losses <= worst)
 
 
 class Consistency(SelfTraining):
@@ -159,7 +162,7 @@ def flowed(pool: Views, first: int, second: int, xy: FloatArray) -> FloatArray:
 class DomainAdaptation(SelfTraining):
     """UDA (Li and Lee, 2021): a domain classifier, self-distillation and a mean teacher."""
 
-    shares = (0.8,) * ROUNDS
+    shares = (0.8,) * 4
     _ADVERSARY = 0.05  # the strength of the reversed gradient
     _EASIEST = 0.5  # the share of a pose's keypoints that counts by the end
     _HANDOVER = 0.9  # the weight that moves from the fixed labels to the network's own
@@ -174,20 +177,21 @@ class DomainAdaptation(SelfTraining):
     def judged(self, number: int) -> Consensus:
         return self.material.first
 
-    def trusted(self, losses: Tensor, weights: Tensor, done: float) -> Tensor:
+    def _easiest(self, losses: Tensor, weights: Tensor, done: float) -> Tensor:
+        """Return the weights of each pose's pseudo-labels, with none for its hardest."""
         share = 1 - done * (1 - self._EASIEST)
         worst = losses.where(weights > 0, torch.nan).nanquantile(share, 1, keepdim=True)
         return weights * (losses <= worst)
 
     def loss(self, true: Batch, pseudo: Batch, rows: IntArray, done: float, rng: Rng) -> Tensor:
         batch, real = joined([true, pseudo]), slice(len(true.xy), None)
-        stages = self.student.stages(batch.tokens, rng)
+        stages = self.student.stages(_mixed(batch.tokens, rng), rng)
         early, late = self.early(stages[-2]), self.student.readout(stages[-1])
         own = self._HANDOVER * (1 - math.cos(math.pi * done)) / 2
         total = self._confusion(stages, len(true.xy)) + visibility_loss(late, batch)
         for output in early, late:
             losses = point_losses(output, batch.xy)
-            fixed = (1 - own) * self.trusted(losses[real].detach(), pseudo.weights, done)
+            fixed = (1 - own) * self._easiest(losses[real].detach(), pseudo.weights, done)
             total = total + (losses * torch.cat([true.weights, fixed])).mean()
         refining = late.take(real)
         with torch.no_grad():
@@ -242,7 +246,7 @@ def self_train(
     """Train ``method.student`` from step ``start`` on, with new pseudo-labels in each round."""
     material, device = method.material, method.student.mean.device
     sources = [each for each in (material.renders, material.labelled) if each is not None]
-    length, each_true = math.ceil(steps / ROUNDS), math.ceil(_TRUE_SHARE * batch_size)
+    length, each_true = math.ceil(steps / len(method.shares)), math.ceil(_TRUE_SHARE * batch_size)
     each_pseudo = max(batch_size - each_true * len(sources), 1)
     pseudo = material.renders
 
