@@ -116,6 +116,12 @@ class Prior(SelfTraining):
 
     shares = (0.3, 0.45, 0.55, 0.65, 0.7, 0.75)
 
+    def pseudo_labels(self, number: int) -> Targets:
+        # Labels have the first round to themselves, or the shipped head's mistakes outvote them.
+        if self.material.labelled is not None and not number:
+            return self.material.labelled
+        return super().pseudo_labels(number)
+
     def judged(self, number: int) -> Consensus:
         found, settings = super().judged(number), self.material.settings
         poses = replace(self.material.rows, xy=found.xy, scores=found.scores)
