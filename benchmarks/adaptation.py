@@ -29,7 +29,7 @@ from poseprior.poses import Poses
 ATRW = adaptation.skeleton_of("atrw")
 CACHE = Path("build/tables34")
 STEPS = Recipe(adapt="prior").budget.steps
-STEPS_AT_EQUAL_TIME = {"prior": 1.0, "cc-ssl": 1.0, "uda": 0.75}
+STEPS_AT_EQUAL_TIME = {"prior": 1.0, "cc-ssl": 1.07, "uda": 0.92}
 RESNETS = {100: "resnet18_100_labels", 200: "resnet18_200_labels", 1900: "resnet18_all_labels"}
 
 
@@ -48,7 +48,8 @@ def adapted_model(method: str, labels: int, steps: int, cache: Path) -> Path:
     model, atrw = cache / f"{name}.safetensors", data_folder() / "atrw"
     if model.exists():
         return model
-    recipe = Recipe(adapt=method, scheme="atrw", species="tiger").completed(labelled=False)
+    recipe = Recipe(adapt=method, scheme="atrw", species="tiger", steps=steps)
+    recipe = recipe.completed(labelled=False)
     files = media.image_files(atrw / "images")
     rows = np.sort(shuffled(len(files), adaptation.sample_size(recipe)))
     blank = np.full((len(rows), len(ATRW.names), 2), np.nan)
