@@ -136,15 +136,18 @@ def _adapted(
     else:
         detector = adaptation.for_keypoints(adaptation.shipped_detector(device, weights), skeleton)
         sample = adaptation.sample_of(footage, detector, recipe)
-        animals = len(sample.examples)
-        if animals >= _FEWEST_ANIMALS:
+        count = {"animals": len(sample.examples)}
+        if len(sample.examples) < _FEWEST_ANIMALS:
+            detector = replace(detector, history=count)
+        else:
+            # Another device finds slightly different boxes, and then starts afresh.
+            draft = target.with_suffix("") / digest(each.box for each in sample.examples)
             detector = adaptation.adapted(
-                detector, skeleton, sample, [], recipe, target, resume=True
+                detector, skeleton, sample, [], recipe, draft, resume=True
             )
-        detector = replace(detector, history=detector.history | {"animals": animals})
-        if animals >= _FEWEST_ANIMALS:
+            detector = replace(detector, history=count)
             save_detector(detector, target)
-            shutil.rmtree(adaptation.tokens_of(target))
+            shutil.rmtree(draft.parent)
     poses = counted(detector.history["animals"], "pose")
     notes += adaptation.left_blank(detector)
     notes.append(

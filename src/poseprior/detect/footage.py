@@ -89,7 +89,7 @@ class Footage:
     def state(self) -> list[object]:
         """Return JSON values that change when the pictures or the boxes do."""
         files = {str(key): each.file for key, each in self._images.items()}
-        files |= {"/video": self.video and self.source, "/boxes": self.boxes}
+        files |= {"/video": self.source if self.video else None, "/boxes": self.boxes}
         return [(key, file.name, file_state(file)) for key, file in files.items() if file]
 
     def unmatched(self) -> PosepriorError:
