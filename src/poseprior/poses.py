@@ -38,7 +38,7 @@ class Candidates(RowWise):
             where its source looked and found nothing, and NaN where it did not look.
         chances: (rows, keypoints, candidates) that it is right, were its source the only one.
         variances: (rows, keypoints, candidates) of its error if so, in body sizes squared.
-        in_view: (rows, keypoints) the chance that a picture shows the point; NaN with none.
+        in_view: (rows, keypoints) how plainly a picture shows the point, from 0 to 1, or NaN.
         sizes: (rows,) body sizes in pixels.
         sources: Whose each candidate is. At most one of a source's candidates is right.
         own: Whether the first is the poses' own detection. If not, those are the consensus.

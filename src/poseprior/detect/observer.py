@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poseprior.arrays import BoolArray, FloatArray, IntArray
+from poseprior.arrays import FloatArray, IntArray
 from poseprior.detect.adaptation import shipped_detector
 from poseprior.detect.crops import shares_of, transformed, view_of
 from poseprior.detect.examples import Example, counterparts
@@ -44,7 +44,7 @@ class Peaks(RowWise):
     Attributes:
         xy: (poses, keypoints, ``PEAKS``, 2) in the picture's pixels, the highest first.
         masses: (poses, keypoints, ``PEAKS``) the share of the heatmap that each has.
-        in_view: (poses, keypoints) the chance that the point shows at all.
+        in_view: (poses, keypoints) how plainly it shows: what the detector claims in such pictures.
         views: (poses, 3, 3) from the plain crop's pixels to the picture's.
     """
 
@@ -121,11 +121,11 @@ class Observer:
         store = stored(self.encoder, folder, count, lambda rows: list(map(crop, rows)), "Encoding")
         return Views(store, each)
 
-    def learn(self, views: Views, xy: FloatArray, unseen: BoolArray, steps: int) -> None:
-        """Train on the points (poses, keypoints, 2) that are not NaN, and on those ``unseen``."""
+    def learn(self, views: Views, xy: FloatArray, claims: FloatArray, steps: int) -> None:
+        """Learn the points (poses, keypoints, 2) that are not NaN, and to foresee ``claims``."""
         targets = Targets.of(views.store, views.in_crops(xy, self.mirror))
-        absent = views.spread(unseen.astype(float), self.mirror) > 0
-        targets = replace(targets, in_view=np.where(absent, 0, targets.in_view))
+        in_view = views.spread(claims, self.mirror) * (targets.in_view != 0)
+        targets = replace(targets, in_view=in_view)
         rng, device = np.random.default_rng(self.seed), self.head.mean.device
         epochs = 1 + steps * BATCH // len(views.store)
         order = np.concatenate([rng.permutation(len(views.store)) for _ in range(epochs)])

@@ -150,10 +150,9 @@ def _new_scores(
     if policy.evidence is None:
         return np.asarray(scores)
     ceiling = policy.evidence.ceiling(estimate.xy[at], at[1], own >= FAINT * policy.sure)
-    if (
-        estimate.supported is not None
-    ):  # Such a point was seen, and not inferred as hidden ones are.
-        ceiling[estimate.supported[at]] = 1
+    if estimate.supported is not None:
+        # A point that another source saw elsewhere was not inferred, as hidden ones are.
+        ceiling[estimate.supported[at] & (estimate.reasons[at] > Reason.NOISE)] = 1
     return np.asarray(np.minimum(scores, np.maximum(own, policy.full * ceiling)))
 
 

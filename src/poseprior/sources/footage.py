@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from poseprior import progress
-from poseprior.arrays import FloatArray, IntArray
+from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.crops import transformed
 from poseprior.detect.examples import Example
 from poseprior.detect.observer import PEAKS, Observer, Peaks
@@ -40,7 +40,8 @@ _TAUGHT, _BEYOND_DOUBT = (
 )  # the surest share of each keypoint, and a sureness that is enough
 _AT_ONCE = 256  # poses whose tokens are on the disk while they are looked at
 # A sure point's variance, with the errors that a pupil shares with its teacher.
-_HEAD_NOISE, _STILLS_NOISE, _VIDEO_NOISE = 0.015**2, 0.018**2, 0.012**2
+_NOISE, _VIDEO_NOISE = 0.017**2, 0.013**2
+_DOUBLED, _APART = 0.2, 2 * HIT_DISTANCE  # what is left of such a peak's claim; see _doubled
 _FEWEST_CHECKED = 3  # poses
 _BLIND = 0.6  # of the error with other poses' pictures: over this, the pictures told nothing
 _HARMLESS = 0.025  # of body size: an animal that hardly moves is found as well in any picture
@@ -81,20 +82,20 @@ class Footage:
             owners[recording.key] = rows, slice(len(examples), len(examples) + len(found))
             examples += found
             noise.append(_noise(recording))
-            by_point = recording.alone.xy, 1 - recording.doubts.clip(max=1), recording.unseen
+            by_point = recording.alone.xy, 1 - recording.doubts.clip(max=1), recording.claims
             parts.append([*(each[rows][:, order] for each in by_point), recording.sizes[rows]])
         if len(examples) < _FEWEST_LESSONS:
             return
-        xy, sureness, unseen, sizes = map(np.concatenate, zip(*parts, strict=True))
+        xy, sureness, claims, sizes = map(np.concatenate, zip(*parts, strict=True))
         each = int(np.clip(round(_CROPS / len(examples)), *_VIEWS))
         steps = int(np.clip(_STEPS_EACH * each * len(examples), *_STEPS)) // 2
         self.observer.specialise(xy)
         with TemporaryDirectory(prefix="poseprior-") as folder:
             views = self.observer.views(examples, each, Path(folder))
-            self.observer.learn(views, _surest(xy, sureness), unseen, steps)
+            self.observer.learn(views, _surest(xy, sureness), claims, steps)
             both = _candidates(xy, sureness, sizes, slice(None), self.observer.peaks(views))
             usual = reliability.Reliability.guessed(np.mean(noise, axis=0), xy.shape[1])
-            self.observer.learn(views, _surest(*consensus(usual.of(both))), unseen, steps)
+            self.observer.learn(views, _surest(*consensus(usual.of(both))), claims, steps)
             peaks = self.observer.peaks(views)
             del views  # Windows does not delete a file that is mapped.
         self._seen = {key: (rows, peaks.take(at)) for key, (rows, at) in owners.items()}
@@ -177,7 +178,7 @@ def _in_batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
 
 def _noise(recording: Recording) -> FloatArray:
     """Return the variance of a sure point, for the detector and for the head."""
-    return np.array([_VIDEO_NOISE if recording.tracks else _STILLS_NOISE, _HEAD_NOISE])
+    return np.array([_VIDEO_NOISE if recording.tracks else _NOISE, _NOISE])
 
 
 def _surest(xy: FloatArray, sureness: FloatArray) -> FloatArray:
@@ -193,9 +194,27 @@ def _candidates(
     places = np.full((*claims.shape, 1 + PEAKS, 2), np.nan, np.float32)
     both, in_view = places[..., 0].copy(), places[..., 0, 0].copy()
     places[:, :, 0], both[:, :, 0] = xy, claims
-    places[rows, :, 1:], both[rows, :, 1:] = peaks.xy, peaks.masses * peaks.in_view[..., None]
+    seen = np.minimum(peaks.in_view / FAINT, 1)[..., None]
+    seen = seen * np.where(_doubled(xy[rows], sizes[rows], peaks), _DOUBLED, 1)
+    places[rows, :, 1:], both[rows, :, 1:] = peaks.xy, peaks.masses * seen
     in_view[rows] = peaks.in_view
     return Candidates(places, both, both, both, in_view, sizes, (0, *[1] * PEAKS), own=True)
+
+
+def _doubled(xy: FloatArray, sizes: FloatArray, peaks: Peaks) -> BoolArray:
+    """Return which peaks have left the detection for a place that both give to another point.
+
+    That is how a head puts two paws on one leg. Points that usually lie together do not count.
+    """
+    own, found = xy / sizes[:, None, None], peaks.xy / sizes[:, None, None, None]
+    left = np.linalg.norm(found - own[:, :, None], axis=-1) > HIT_DISTANCE
+    doubled = np.zeros_like(left)
+    for other in range(own.shape[1]):
+        place = np.where(left[:, other, :1], np.nan, own[:, other])[:, None]
+        distances = np.linalg.norm(own - place, axis=-1)
+        apart = (distances > _APART).sum(axis=0) > (distances <= _APART).sum(axis=0) / 2
+        doubled |= apart[:, None] & (np.linalg.norm(found - place[:, None], axis=-1) < HIT_DISTANCE)
+    return np.asarray(doubled & left)
 
 
 def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str | None:

@@ -108,11 +108,6 @@ class Recording:
         return np.asarray(claims * np.nan_to_num(self.alone.confidence))
 
     @cached_property
-    def unseen(self) -> BoolArray:
-        """(rows, keypoints): which points the detector looked for and did not see."""
-        return np.asarray((self.claims < UNSEEN) & self.judged)
-
-    @cached_property
     def usable(self) -> IntArray:
         """The rows that show an animal, may change, and seem to have a picture."""
         rows = np.flatnonzero(~self.alone.skipped & (self.sureness >= UNSEEN).any(axis=1))

@@ -127,6 +127,9 @@ def _accounted(
     supported = seconded & near(estimate.xy, chosen.xy)
     chance: Float32Array = choice.chance.reshape(reasons.shape)
     confidence = estimate.confidence * np.where(near(estimate.xy, chosen.xy), chance, 1)
-    moved = ~near(estimate.xy, given.xy)
-    confidence = np.where(moved, np.fmin(confidence, candidates.in_view), confidence)
+    # Only a sure detection that stays is vouched for beyond how plainly the picture shows it.
+    vouched = near(estimate.xy, given.xy) & (candidates.claims[..., 0] >= CONFIDENT)
+    confidence = np.where(
+        vouched | np.isnan(confidence), confidence, np.fmin(confidence, candidates.in_view)
+    )
     return replace(estimate, confidence=confidence, reasons=reasons, supported=supported)

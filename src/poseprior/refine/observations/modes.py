@@ -20,7 +20,7 @@ from poseprior.refine.video.track import squared
 _ANYWHERE = 1 / (2 * math.pi * 0.3**2)  # the density of a place that is only near the animal
 _LEAST_DOUBT = 0.002  # that a source has none of its candidates right
 _NEGLIGIBLE = 0.02  # the chance under which a candidate is no rival
-_UNFORESEEN = 0.05  # the share of places that owe nothing to the body or to time
+_UNFORESEEN = 0.01  # the least that the body and time make of a place, against their favourite
 _CLIMBS = 3
 _REMOTE = 1e3
 
@@ -142,8 +142,8 @@ def _among_modes(evidence: Evidence, expected: Belief | None, harm: Float32Array
     masses = there * np.exp(log_odds - top) / np.maximum(repeats, 1)
     log_odds = top + np.log(masses.sum(axis=0) + 1e-30)
     if expected is not None:
-        fit = student(squared(xy - expected.xy[:, None]), expected.variance + variance) / _ANYWHERE
-        masses = masses * (np.nan_to_num(fit, nan=1) + _UNFORESEEN)
+        fit = student(squared(xy - expected.xy[:, None]), expected.variance + variance) * there
+        masses = masses * (np.nan_to_num(fit / (fit.max(axis=0) + _ANYWHERE)) + _UNFORESEEN)
     masses = masses / (masses.sum(axis=0) + 1e-30)
 
     # Two modes that are closer than a hit's width can both be hit, from between them.
