@@ -34,10 +34,7 @@ from poseprior.wording import counted
 _FEWEST_LESSONS, _USUAL_LESSONS, _MOST_LESSONS = 10, 550, 1000  # poses
 _CROPS, _VIEWS = 1100, (2, 8)  # in all, and the fewest and most of each lesson
 _STEPS, _STEPS_EACH = (200, 900), 0.4  # the fewest and most in all, and for each crop
-_TAUGHT, _BEYOND_DOUBT = (
-    0.85,
-    0.9,
-)  # the surest share of each keypoint, and a sureness that is enough
+_TAUGHT, _BEYOND_DOUBT = 0.85, 0.9  # the surest share of a keypoint; a sureness that is enough
 _AT_ONCE = 256  # poses whose tokens are on the disk while they are looked at
 # A sure point's variance, with the errors that a pupil shares with its teacher.
 _NOISE, _VIDEO_NOISE = 0.017**2, 0.013**2
@@ -104,9 +101,8 @@ class Footage:
     def refine(self, recording: Recording) -> Refinement:
         """Refine one input with its pictures, unless they fail the self-check, which raises."""
         poses, notes = recording.given, ["The footage was not used: too few poses have pictures."]
-        if check := self.ready and _self_check(
-            recording, *self._look(recording, recording.checked)
-        ):
+        check = self.ready and _self_check(recording, *self._look(recording, recording.checked))
+        if check:
             rows, peaks = self._look(recording, recording.in_doubt)
             both = _candidates(poses.xy, recording.ranked_claims, recording.sizes, rows, peaks)
             learnt = reliability.learn(both, _noise(recording), independent=False)
