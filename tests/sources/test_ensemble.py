@@ -150,7 +150,7 @@ def test_real_networks_merge_better_than_their_median(data):
     ours, median = (
         np.nanmean(np.linalg.norm(xy[truth["rows"]] - truth["xy"], axis=-1))
         for xy in (
-            merged(seen, views=False).xy,
+            merged(seen).xy,
             np.median([io.load(path).xy for path in seen], axis=0),
         )
     )

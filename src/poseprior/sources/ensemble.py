@@ -60,7 +60,8 @@ def refine_ensemble(
     merged = replace(first, xy=np.where(own[..., None], first.xy, xy), candidates=candidates)
     if first.scores is not None and sure:
         merged = replace(merged, scores=np.where(own, first.scores, claims * sure))
-    [result] = together.refine_each([merged], settings)
+    # Where members agree, a point is known better than another view's line could tell.
+    [result] = together.refine_each([merged], replace(settings, views=False))
     return replace(
         result, notes=(*notes, *result.notes), settings={**result.settings, "ensemble": [*labels]}
     )
