@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from poseprior import io
-from poseprior.errors import PosepriorError, concerning
+from poseprior.errors import PosepriorError
 from poseprior.poses import HIT_DISTANCE, Poses, Refinement
 from poseprior.refine.settings import Settings
 from poseprior.result import Result as Result
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from poseprior.io.memory import Third
     from poseprior.prior.prior import Prior
     from poseprior.refine.network.training import Training
-    from poseprior.schemes import Skeleton
 
 PathLike = str | os.PathLike[str]
 ImageSize = tuple[int, int] | None
@@ -282,16 +281,7 @@ def train(
     from poseprior.neural.runtime import choose_device  # The above say how to install PyTorch.
 
     options = TrainingOptions(noise, self_supervised, species, steps, seed)
-    if predictions is not None and self_supervised:
-        raise PosepriorError(
-            "--self-supervised uses no labels: give the predictions in their place, alone"
-        )
-    if predictions is not None and labels is None:
-        raise PosepriorError("--predictions needs the labels of the same images")
-    if not self_supervised and predictions is None and noise == 0:
-        raise PosepriorError(
-            "with --noise 0 and no --predictions, there are no errors to learn from"
-        )
+    options.check_inputs(labels=labels is not None, predictions=predictions is not None)
     settings, where = Settings.of(scheme=scheme, prior=prior), choose_device(device)
     inputs = (labels, predictions, scheme, prior)
     paths = [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
@@ -301,7 +291,7 @@ def train(
             for item in inputs[:2]
         )
         start = settings.start()
-        skeleton = _skeleton(truth, settings.scheme, start)
+        skeleton = training.skeleton_of(truth, settings.scheme, start)
         if truth is not None and given is not None:
             given = answers(given, replace(truth, names=skeleton.names), settings.scheme)
         return training.train(
@@ -360,18 +350,3 @@ def _adapted(
             raise PosepriorError(f"expected {item.xy.shape[1]} names, found {len(names)}")
         item = replace(item, names=tuple(names))
     return item, unchanged
-
-
-def _skeleton(labels: Poses | None, scheme: str | None, prior: Prior | None) -> Skeleton:
-    from poseprior.schemes import load_scheme, resolve
-
-    if labels is not None:
-        with concerning(labels.source or "the labels"):
-            return resolve(labels.names, labels.xy.shape[1], scheme, labels.scheme)
-    if scheme is not None:
-        return resolve(None, len(load_scheme(scheme).keypoints), scheme)
-    if prior is not None:
-        return resolve(prior.names, len(prior.names))
-    raise PosepriorError(
-        "expected labels to train on, or --scheme (scheme=) to train on the rig alone"
-    )

@@ -216,7 +216,7 @@ def _doubled(xy: FloatArray, sizes: FloatArray, peaks: Peaks) -> BoolArray:
 def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str | None:
     """Say how well the head finds sure points that it did not learn from; None if there are few.
 
-    It raises if the head does about as well with other poses' pictures.
+    It raises if the head misses most, or does about as well with other poses' pictures.
     """
     faults = recording.alone.reasons[rows] > Reason.NOISE
     sure = (recording.claims[rows] >= CONFIDENT) & ~faults & recording.judged
@@ -230,7 +230,7 @@ def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str | Non
         for xy in (found, others)
     )
     error = np.median(errors)
-    if error > max(_BLIND * np.median(blind), _HARMLESS):
+    if error > np.clip(_BLIND * np.median(blind), _HARMLESS, HIT_DISTANCE):
         raise PosepriorError(
             f"{recording.pictures.path}: expected the poses' pictures, but sure points are missed "
             f"in them by {error:.0%} of body size, and in other poses' by {np.median(blind):.0%}: "

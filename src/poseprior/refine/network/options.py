@@ -36,6 +36,19 @@ class TrainingOptions:
             raise PosepriorError(f"expected a seed of 0 or more, found {self.seed}")
         rig.check_species(self.species)
 
+    def check_inputs(self, *, labels: bool, predictions: bool) -> None:
+        """Refuse to train so, given which inputs there are."""
+        if predictions and self.self_supervised:
+            raise PosepriorError(
+                "--self-supervised uses no labels: give the predictions in their place, alone"
+            )
+        if predictions and not labels:
+            raise PosepriorError("--predictions needs the labels of the same images")
+        if not self.self_supervised and not predictions and self.noise == 0:
+            raise PosepriorError(
+                "with --noise 0 and no --predictions, there are no errors to learn from"
+            )
+
     def noise_for(self, labels: Poses | None, predictions: Poses | None) -> float:
         """Return the noise to add: by default 4%, or none to poses with errors of their own."""
         if self.noise is not None:

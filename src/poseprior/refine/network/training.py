@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from poseprior.arrays import BoolArray
-from poseprior.errors import PosepriorError
+from poseprior.errors import PosepriorError, concerning
 from poseprior.neural.runtime import mixed_precision, seeded
 from poseprior.neural.training import Checkpoint, Schedule, digest, optimise
 from poseprior.poses import HIT_DISTANCE, Poses, body_size
@@ -19,7 +19,7 @@ from poseprior.refine.network.examples import PosePairs, TrainingSet, build_trai
 from poseprior.refine.network.model import BodyModel, Model, UncertaintyHead, save_model, tensor
 from poseprior.refine.network.options import TrainingOptions
 from poseprior.refine.uncertainty import misfit_quantiles
-from poseprior.schemes import Skeleton
+from poseprior.schemes import Skeleton, load_scheme, resolve
 
 _BATCH = 256
 _RATE = 2e-3
@@ -47,6 +47,20 @@ class Training:
     before: float | None
     after: float | None
     left_out: tuple[str, ...]
+
+
+def skeleton_of(labels: Poses | None, scheme: str | None, prior: Prior | None) -> Skeleton:
+    """Return the keypoints to train for: the labels', or else the scheme's or the prior's."""
+    if labels is not None:
+        with concerning(labels.source or "the labels"):
+            return resolve(labels.names, labels.xy.shape[1], scheme, labels.scheme)
+    if scheme is not None:
+        return resolve(None, len(load_scheme(scheme).keypoints), scheme)
+    if prior is not None:
+        return resolve(prior.names, len(prior.names))
+    raise PosepriorError(
+        "expected labels to train on, or --scheme (scheme=) to train on the rig alone"
+    )
 
 
 def train(
