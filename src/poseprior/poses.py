@@ -73,6 +73,7 @@ class Poses(RowWise):
         track_names: The name of each track number.
         pools: (rows,) poses with different numbers cannot be of one animal: they are from another
             video, or have no columns for the same keypoints. None means that all can.
+        videos: (rows,) which of the file's videos each is from, counting from 0. None means one.
         slots: Whether each track has a fixed place in every frame, rather than an id on its poses.
         origins: (rows,) where poses were moved between slots, how many rows further on each was.
         id_rows: (rows,) where tracks were corrected, a row of ``source`` that has each one's id.
@@ -103,6 +104,7 @@ class Poses(RowWise):
     origins: IntArray | None = None
     id_rows: IntArray | None = None
     linked: IntArray | None = None
+    videos: IntArray | None = None
     candidates: Candidates | None = None
 
     def __len__(self) -> int:

@@ -155,3 +155,53 @@ def test_real_networks_merge_better_than_their_median(data):
         )
     )
     assert ours < 0.96 * median
+
+
+def test_an_animal_that_most_members_miss_is_neither_added_nor_vouched_for():
+    seen = members()
+    for each in seen[:2]:
+        each.xy[100:160] = np.nan
+    assert not merged(seen).poses.present[100:160].any()
+    assert merged(seen[::-1]).poses.scores[100:160].max() < 0.1
+
+
+def test_an_animal_is_not_paired_with_another_that_the_rest_saw():
+    truth = np.stack([TRUTH, TRUTH + np.array([0, 0.6 * SIZE])], axis=1).reshape(-1, len(NAMES), 2)
+    frames, tracks = np.divmod(np.arange(len(truth)), 2)
+    seen = []
+    for seed, missed in enumerate((1, 0, 0)):
+        poses = replace(track(jittered(truth, seed=seed), frames=frames), tracks=tracks)
+        seen.append(poses.take(~((frames // 30 == 4) & (tracks == missed))))
+    own = truth[2 * seen[0].frames + seen[0].tracks]
+    assert misses(merged(seen).xy, own).max() < 0.05
+
+
+def test_members_without_scores_do_not_vouch_for_what_the_others_doubt():
+    seen = members()
+    seen[0].scores[100:200, NOSE] = 0.01
+    result = merged([seen[0], *(replace(each, scores=None) for each in seen[1:])])
+    assert result.poses.scores[110:190, NOSE].max() < 0.1
+
+
+def test_a_member_that_was_left_out_gives_no_point():
+    seen = [track(jittered(dog(gait="gallop", view="top"), seed=5)), *members(2)]
+    for each in seen[1:]:
+        each.xy[100:160] = np.nan
+    assert not merged(seen).poses.present[100:160].any()
+
+
+def test_what_is_kept_is_the_first_members():
+    seen = [faulty(TRUTH, seed) for seed in range(3)]
+    result = merged(seen, keep="nose", keep_scores=True)
+    np.testing.assert_array_equal(result.xy[:, NOSE], seen[0].xy[:, NOSE])
+    np.testing.assert_array_equal(result.poses.scores, seen[0].scores)
+
+
+def test_members_may_share_a_name_but_not_hold_several_videos(tmp_path):
+    named = [replace(each, source=tmp_path / "walk.csv") for each in members()]
+    np.testing.assert_array_equal(merged(named).xy, merged(members()).xy)
+    io.create(members()[0], tmp_path / "two.csv")
+    lines = (tmp_path / "two.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "two.csv").write_text("".join(lines + lines[3:]))
+    with pytest.raises(PosepriorError, match="takes the poses of one video"):
+        merged([members()[1], tmp_path / "two.csv"])

@@ -20,6 +20,7 @@ from poseprior import Poses, io
 from poseprior.cli.main import application
 from poseprior.detect import model, tokens
 from poseprior.errors import PosepriorError
+from poseprior.io.pictures import Pictures
 from poseprior.sources import footage
 
 FRAMES, SIZE, NOSE = 240, 36, 0
@@ -150,6 +151,21 @@ def test_other_footage_is_refused_and_nothing_is_written(tmp_path, frames, scale
     assert done.exit_code == 1
     assert message in done.output
     assert not list((tmp_path / "out").rglob("*"))
+
+
+def test_a_lag_is_noticed_by_a_method_that_does_not_use_time(tmp_path):
+    film = write_clip(tmp_path / "walk.mov", wandering(0)[2:, None])
+    with pytest.raises(PosepriorError, match="best 2 frames earlier"):
+        poseprior.refine(detected(wandering(0)), footage=film, video=False)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_lost_image_does_not_shift_the_frames_after_it(tmp_path, start):
+    for frame in 0, 1, 3, 10:
+        Image.new("RGB", (4, 4), (frame, 0, 0)).save(tmp_path / f"cam2_{start + frame}.png")
+    found = dict(Pictures(tmp_path).read([1, 2, 3, 10]))
+    assert found.pop(2) == "the footage has no such frame"
+    assert {frame: picture[0, 0, 0] for frame, picture in found.items()} == {1: 1, 3: 3, 10: 10}
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from poseprior.batch.run import Batch, Run, Written, write
 from poseprior.errors import PosepriorError
 from poseprior.io import sidefile
 from poseprior.io.output import check_target, json_digest
+from poseprior.io.pictures import Pictures
 from poseprior.media import image_files
 from poseprior.prior.prior import Prior
 from poseprior.refine import pipeline, sampling
@@ -33,10 +34,15 @@ class FootageRun(Run):
     def refine(self, jobs: Sequence[Job]) -> Batch:
         self.request = replace(self.request, fingerprint=f"{self.request.fingerprint}+footage")
         everything = footage.checked(self.path, [job.source for job in jobs])
-        self._pictures = {job: everything.of(job.source) for job in jobs}
+        self._pictures: dict[Job, Pictures] = {}
+        for job in jobs:
+            try:
+                self._pictures[job] = everything.of(job.source)
+            except PosepriorError as error:
+                self._outcome.failed[job.source] = str(error)
         contents = cache(_contents)
         self._states = {job: contents(each.path) for job, each in self._pictures.items()}
-        batch = super().refine(jobs)
+        batch = super().refine(list(self._pictures))
         done = [job for job in jobs if job.source in batch.outputs]
         batch.footage = {job.source: self._pictures[job].path for job in done}
         return batch
@@ -92,7 +98,9 @@ class FootageRun(Run):
                 shared().restore(saved)
                 outcome.notes.append(f"Reused what was learnt from the footage: {saved}")
                 return False
-            some = taught_by[:: 1 + (len(taught_by) - 1) // _MOST_TEACHERS]
+            filmed = [each for each in taught_by if self._pictures[each.job].path.is_file()]
+            some = filmed or taught_by
+            some = some[:: 1 + (len(some) - 1) // _MOST_TEACHERS]
             shared().teach(teachers(some), len(some))
             return True
 

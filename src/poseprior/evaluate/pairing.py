@@ -17,6 +17,8 @@ from poseprior.wording import option
 
 _FAR = 0.5  # of body size: when pairing animals, a point any further off costs no more
 
+_SAME = 0.25  # of body size: most of two answers for one animal are this close
+
 ELSEWHERE = -1
 """The picture of a label that belongs to another video than the predictions."""
 
@@ -97,16 +99,21 @@ def pair(predictions: Poses, labels: Poses, sizes: FloatArray, scheme: str | Non
 
 
 def answers(predictions: Poses, labels: Poses, scheme: str | None) -> Poses:
-    """Return the predictions in the rows and columns of the labels, NaN where there are none."""
+    """Return the predictions in the rows and columns of the labels, NaN where there are none.
+
+    Where there are several animals, one whose points are mostly far off is another animal.
+    """
     predicted_in, labelled_in = number_pictures(predictions, labels)
-    if all(len(np.unique(each)) == len(each) for each in (predicted_in, labelled_in)):
+    lone = all(len(np.unique(each)) == len(each) for each in (predicted_in, labelled_in))
+    if lone and all(len(np.unique(each.animals)) == 1 for each in (predictions, labels)):
         rows, columns = np.full(len(labels), -1), _pair_keypoints(predictions, labels, scheme)
         _, theirs, ours = np.intersect1d(predicted_in, labelled_in, True, return_indices=True)
         rows[ours] = theirs
     else:
         sizes = np.where(labels.present, body_size(labels.xy)[:, None], np.nan)
         pairing = pair(predictions, labels, sizes, scheme)
-        rows, columns = pairing.answers, pairing.sources
+        near, both = (np.less(pairing.errors, limit).sum(axis=1) for limit in (_SAME, np.inf))
+        rows, columns = np.where(2 * near >= both, pairing.answers, -1), pairing.sources
     _check_overlap(predictions, labels, rows >= 0)
     found, cells = (rows[:, None] >= 0) & (columns >= 0), np.ix_(rows, columns)
     scores = predictions.scores

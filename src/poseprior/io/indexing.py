@@ -87,13 +87,15 @@ class RowIndex:
             else:
                 frames = clock.frames(column(at)) if kind == "times" else _frames(column(at))
             rows += count
-            earlier = self._each(videos.numbers(frames)) * self._per_row
+            numbers = self._each(videos.numbers(frames))
+            earlier = numbers * self._per_row
             yield replace(
                 poses,
                 frames=self._each(frames),
                 tracks=tracks + earlier,
                 track_names=videos.track_names(self._animals),
                 pools=earlier + (0 if poses.pools is None else poses.pools),
+                videos=numbers,
             )
 
     def _key(self, column: Column) -> tuple[str | None, int]:
@@ -335,9 +337,9 @@ def with_tracks(poses: Poses, videos: Sequence[str], animals: Sequence[str]) -> 
     names = tuple(f"{video} {animal}".strip() if several else animal for video, animal in named)
     kinds = np.zeros(len(poses), np.int64) if poses.pools is None else poses.pools
     order = number_keys(video for video, _ in numbers)
-    pools = np.array([order[video] for video, _ in numbers], np.int64)[groups]
-    pools = pools * (kinds.max(initial=0) + 1) + kinds
-    return replace(poses, tracks=tracks, track_names=names if any(names) else (), pools=pools)
+    own = np.array([order[video] for video, _ in numbers], np.int64)[groups]
+    pools, names = own * (kinds.max(initial=0) + 1) + kinds, names if any(names) else ()
+    return replace(poses, tracks=tracks, track_names=names, pools=pools, videos=own)
 
 
 def _repeats(groups: IntArray, frames: IntArray, rank: BoolArray) -> IntArray:

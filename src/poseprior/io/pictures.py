@@ -1,6 +1,7 @@
 """The pictures behind a file of poses: a video, or a folder of images."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ Key = int | str
 
 @dataclass(frozen=True)
 class Pictures:
-    """A video, or a folder. Its images are found by name, or as frames in counting order.
+    """A video, or a folder. Its images are found by name, or as frames by their numbers.
 
     ``numbered`` says whether poses that name no image may take them as frames.
     """
@@ -46,7 +47,7 @@ class Pictures:
         if isinstance(key, str):
             found = self.folder.find(key)
             return None if found else "the image is not in the folder, or its name is there twice"
-        return None if 0 <= key < self._length else "the footage has no such frame"
+        return None if key in self._numbers else "the footage has no such frame"
 
     def read(self, keys: Sequence[Any]) -> Iterator[tuple[Key, media.Picture | str]]:
         """Yield the picture of each key, or why it has none. A video wants them in rising order."""
@@ -72,9 +73,16 @@ class Pictures:
         return media.open_video(self.path)
 
     @cached_property
-    def _frames(self) -> list[Path]:
-        return sorted(self.folder.files, key=counting_order)
+    def _frames(self) -> dict[int, Path]:
+        """Go by the numbers that end the names, if they tell the images apart: some may be lost."""
+        files = sorted(self.folder.files, key=counting_order)
+        endings = [re.search(r"\d{1,15}$", file.stem) for file in files]
+        numbered = {int(end[0]): file for end, file in zip(endings, files, strict=True) if end}
+        if len(numbered) < len(files):
+            return dict(enumerate(files))
+        start = int(min(numbered) == 1)  # as FFmpeg counts
+        return {number - start: file for number, file in numbered.items()}
 
     @cached_property
-    def _length(self) -> int:
-        return len(self._frames) if self.path.is_dir() else self._video.count_frames()
+    def _numbers(self) -> Container[int]:
+        return self._frames if self.path.is_dir() else range(self._video.count_frames())

@@ -15,10 +15,10 @@ from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.crops import transformed
 from poseprior.detect.examples import Example
 from poseprior.detect.observer import PEAKS, Observer, Peaks
-from poseprior.errors import PosepriorError
+from poseprior.errors import PosepriorError, concerning
 from poseprior.io.pictures import Pictures
 from poseprior.media import image_files
-from poseprior.poses import HIT_DISTANCE, Candidates, Poses, Reason, Refinement
+from poseprior.poses import HIT_DISTANCE, Candidates, Poses, Refinement
 from poseprior.prior.prior import Prior
 from poseprior.refine import together
 from poseprior.refine.observations import reliability
@@ -27,7 +27,7 @@ from poseprior.refine.rows import columns_of
 from poseprior.refine.settings import Settings
 from poseprior.rowwise import joined
 from poseprior.schemes import Skeleton
-from poseprior.scores import CONFIDENT, FAINT
+from poseprior.scores import FAINT
 from poseprior.sources.recording import Recording
 from poseprior.wording import counted
 
@@ -100,7 +100,8 @@ class Footage:
 
     def refine(self, recording: Recording) -> Refinement:
         """Refine one input with its pictures, unless they fail the self-check, which raises."""
-        poses, notes = recording.given, ["The footage was not used: too few poses have pictures."]
+        why = "too few sure poses have pictures" if recording.judged.any() else "nothing is refined"
+        poses, notes = recording.given, [f"The footage was not used, since {why}."]
         check = self.ready and _self_check(recording, *self._look(recording, recording.checked))
         if check:
             rows, peaks = self._look(recording, recording.in_doubt)
@@ -142,10 +143,11 @@ def refine_each(
     pictures = checked(footage, [each.source for each in inputs])
     results: dict[int, Refinement] = {}
     for prior, group in together.learnt(inputs, settings):
-        recordings = {
-            at: Recording.of(at, contents, prior, settings, pictures.of(contents.poses.source))
-            for at, contents in group.items()
-        }
+        recordings = {}
+        for at, contents in group.items():
+            own = pictures.of(source := contents.poses.source)
+            with concerning(source or f"input {at + 1}"):
+                recordings[at] = Recording.of(at, contents, prior, settings, own)
         shared = Footage(prior, settings.seed, weights)
         shared.teach(recordings.values(), len(recordings))
         results |= {at: shared.refine(each) for at, each in recordings.items()}
@@ -157,7 +159,9 @@ def checked(footage: Path, sources: Sequence[Path | None]) -> Pictures:
     if not footage.exists():
         raise PosepriorError(f"{footage}: no such video or folder")
     pictures = Pictures(footage)
-    unpaired = pictures.videos and all(pictures.of(each) is pictures for each in sources)
+    unpaired = pictures.videos and not any(
+        source and video.stem in source.name for source in sources for video in pictures.videos
+    )
     if unpaired and not image_files(footage):
         raise PosepriorError(
             f"{footage}: found no video that the poses are named after, as walkDLC_resnet50.h5 "
@@ -218,8 +222,7 @@ def _self_check(recording: Recording, rows: IntArray, peaks: Peaks) -> str | Non
 
     It raises if the head misses most, or does about as well with other poses' pictures.
     """
-    faults = recording.alone.reasons[rows] > Reason.NOISE
-    sure = (recording.claims[rows] >= CONFIDENT) & ~faults & recording.judged
+    sure = recording.sure[rows]
     if sure.any(axis=1).sum() < _FEWEST_CHECKED:
         return None
     found = peaks.xy[:, :, 0]

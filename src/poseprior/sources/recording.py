@@ -21,13 +21,13 @@ from poseprior.io.pictures import Key, Pictures
 from poseprior.poses import Poses, Reason, Refinement
 from poseprior.prior.prior import Prior
 from poseprior.refine import pipeline, windows
-from poseprior.refine.observations.candidates import body_sizes, claims_of
+from poseprior.refine.observations.candidates import body_sizes, check_source, claims_of
 from poseprior.refine.rows import numbered, split
 from poseprior.refine.sampling import Contents
 from poseprior.refine.settings import Settings
 from poseprior.scores import CONFIDENT, FAINT, UNSEEN
 from poseprior.sources import synchrony
-from poseprior.wording import counted, option
+from poseprior.wording import counted
 
 _PADDING = 0.1  # of a box around its points, as a share of their extent
 _DOUBTFUL = 0.02
@@ -61,8 +61,7 @@ class Recording:
         cls, key: Hashable, contents: Contents, prior: Prior, settings: Settings, pictures: Pictures
     ) -> Self:
         """Refine the points alone, and refuse footage that plainly is not theirs."""
-        if contents.poses.labels:
-            raise PosepriorError(f"{option('footage')} is for predictions, and these are labels")
+        check_source(contents.poses, "footage")
         repair = Settings().repair - {Reason.IDENTITY}
         freely = replace(settings, repair=repair, keep=(), keep_scores=False)
         alone = windows.refined_whole(contents.poses, pipeline.adapt(contents, prior, freely))
@@ -106,6 +105,12 @@ class Recording:
         """(rows, keypoints): how far the detector and the refiner both vouch for a point."""
         claims = np.nan_to_num(claims_of(self.alone.poses))
         return np.asarray(claims * np.nan_to_num(self.alone.confidence))
+
+    @cached_property
+    def sure(self) -> BoolArray:
+        """(rows, keypoints): confident points of an animal, in which no fault was found."""
+        sound = self.alone.reasons <= Reason.NOISE
+        return np.asarray((self.claims >= CONFIDENT) & sound & self.judged)
 
     @cached_property
     def usable(self) -> IntArray:
@@ -177,12 +182,14 @@ class Recording:
 
     def check_synchrony(self) -> None:
         """Refuse a video that does not move with the longest track."""
-        rows = max(
-            (t[np.isin(t, self.usable)] for t in self.tracks), key=len, default=self.usable[:0]
-        )
+        tracks = split(self.poses, Settings())[1]  # whether or not the method uses time
+        rows = max((t[np.isin(t, self.usable)] for t in tracks), key=len, default=self.usable[:0])
         if len(rows) and self.poses.frames is not None and not self._named:
-            sure = self.sureness[rows, :, None] >= CONFIDENT
-            xy, size = np.where(sure, self.alone.xy[rows], np.nan), float(self.sizes[rows[0]])
+            sure = self.sure[rows, :, None]
+            xy, size = (
+                np.where(sure, self.alone.xy[rows], np.nan),
+                float(np.median(self.sizes[rows])),
+            )
             synchrony.check(self.pictures, self.poses.frames[rows], xy, size)
 
     def examples(self, rows: IntArray) -> Iterator[Example]:

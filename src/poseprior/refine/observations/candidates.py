@@ -1,14 +1,27 @@
-"""What every source's candidates are measured by."""
+"""What every source of candidates needs of the poses: one video, claims and body sizes."""
 
 import numpy as np
 
-from poseprior.arrays import FloatArray
+from poseprior.arrays import FloatArray, IntArray
+from poseprior.errors import PosepriorError
 from poseprior.poses import Poses, body_size
 from poseprior.refine.rows import split
 from poseprior.refine.settings import Settings
 from poseprior.scores import FAINT, reaching, sure_score
+from poseprior.wording import option
 
 _MOST_POSES = 2000
+
+
+def check_source(poses: Poses, name: str) -> None:
+    """Refuse poses for which the option ``name`` could not find the same pictures elsewhere."""
+    if poses.labels:
+        raise PosepriorError(f"{option(name)} is for predictions, and these are people's labels")
+    if poses.frames is not None and poses.videos is not None and len(np.unique(poses.videos)) > 1:
+        raise PosepriorError(
+            f"{option(name)} takes the poses of one video, and these are of several: "
+            "give each video a file of its own"
+        )
 
 
 def claims_of(poses: Poses) -> FloatArray:
@@ -17,15 +30,14 @@ def claims_of(poses: Poses) -> FloatArray:
     claims = present.astype(np.float32)
     if poses.scores is not None and sure:
         claims *= np.fmin(poses.scores / sure, 1).clip(0)
-    silent = ~present.any(axis=1, keepdims=True) | ~present.any(axis=0)
-    return np.where(silent, np.float32(np.nan), claims)
+    return np.where(present.any(axis=0), claims, np.float32(np.nan))
 
 
 def body_sizes(poses: Poses, settings: Settings) -> FloatArray:
     """Return (rows,) in pixels: a still's own size, and along a track the usual one."""
     sure = sure_score(poses.xy, poses.scores)
 
-    def of_seen(rows: slice | np.ndarray) -> FloatArray:
+    def of_seen(rows: IntArray) -> FloatArray:
         part = poses.take(rows)
         seen = reaching(part.xy, part.scores, sure, FAINT)
         return body_size(np.where(seen[..., None], part.xy, np.nan))

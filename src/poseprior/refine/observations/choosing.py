@@ -27,10 +27,7 @@ def consensus(candidates: Candidates) -> tuple[FloatArray, FloatArray]:
     """Return the likeliest places by the candidates alone, and the median source's claim there."""
     evidence = Evidence.of(candidates)
     xy, votes = _placed(candidates, evidence, choose(evidence))
-    silent = evidence.by_source(np.isfinite(by_point(candidates.claims)).astype(np.float32)) == 0
-    votes, count = np.sort(np.where(silent, np.inf, votes), axis=0), (~silent).sum(axis=0)
-    middle = np.take_along_axis(votes, np.stack([(count - 1) // 2, count // 2]), axis=0)
-    return xy, np.where(count, middle.mean(axis=0, dtype=float), 0).reshape(xy.shape[:2])
+    return xy, _median(votes).reshape(xy.shape[:2])
 
 
 def among_candidates(
@@ -47,7 +44,9 @@ def among_candidates(
 
     def chosen(choice: Choice) -> Clip:
         xy, votes = _placed(candidates, evidence, choice)
-        claims = (votes.max(axis=0) * choice.chance).reshape(shape)
+        # Members vote on a score, but a detector's fault does not count against the picture.
+        claims = np.fmax.reduce(votes) * choice.chance if candidates.own else _median(votes)
+        claims = claims.reshape(shape)
         # A faint candidate adds nothing to what a refiner would fill a gap with.
         taken = observed & ((claims >= UNSEEN) | np.isfinite(given.xy[..., 0]))
         xy, scores = np.where(taken[..., None], xy, given.xy), given.scores
@@ -88,12 +87,21 @@ def _without_hidden(clip: Clip) -> Candidates:
 def _placed(
     candidates: Candidates, evidence: Evidence, choice: Choice
 ) -> tuple[FloatArray, Float32Array]:
-    """Return the choice in pixels, and (sources, points) what each source claims for that place."""
+    """Return the choice in pixels, and (sources, points) each source's claim there, or NaN."""
     xy = choice.xy.T.astype(float)
     xy[~(evidence.chances > 0).any(axis=0)] = np.nan
     support = choice.support / (choice.support.max(axis=0) + 1e-30)
-    votes = evidence.by_source(np.nan_to_num(by_point(candidates.claims)) * support)
+    claims = by_point(candidates.claims)
+    votes = evidence.by_source(np.nan_to_num(claims) * support)
+    votes[evidence.by_source(np.isfinite(claims).astype(np.float32)) == 0] = np.nan
     return xy.reshape(*candidates.xy.shape[:2], 2) * candidates.sizes[:, None, None], votes
+
+
+def _median(votes: Float32Array) -> FloatArray:
+    """Return the median of the votes that are not NaN, or 0. NumPy's own is far slower."""
+    count = np.isfinite(votes).sum(axis=0)
+    middle = np.take_along_axis(np.sort(votes, axis=0), np.stack([(count - 1) // 2, count // 2]), 0)
+    return np.asarray(np.nan_to_num(middle.mean(axis=0, dtype=float)))
 
 
 def _expect(expected: Belief, estimate: Estimate, hidden: BoolArray, sizes: FloatArray) -> None:
