@@ -69,7 +69,8 @@ def three_dimensional(evidence: str) -> FormatError:
     """Return the refusal of a file of 3D poses."""
     return FormatError(
         f"expected 2D poses, found 3D ones ({evidence}): "
-        "refine each camera's 2D predictions or, for a 3D table, name it to poseprior refine"
+        "give each camera's 2D predictions. Only Anipose's and DeepLabCut's 3D tables "
+        "can be refined, with poseprior refine FILE"
     )
 
 
