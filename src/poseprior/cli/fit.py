@@ -23,7 +23,8 @@ def command(
     species: options.Species = "generic",
     video: options.Video = None,
     draw: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the atoms, as .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw its basic 3D poses (atoms) as .png, .svg or .pdf."),
     ] = None,
     export_poses: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save the poses, lifted to 3D.")

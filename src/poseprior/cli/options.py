@@ -14,7 +14,11 @@ Scheme = Annotated[
     ),
 ]
 Species = Annotated[
-    str, typer.Option(metavar="NAME", help="Whose proportions the 3D rig starts from.")
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="Whose proportions the built-in 3D quadruped starts from, such as horse or rodent.",
+    ),
 ]
 Video = Annotated[
     bool | None,

@@ -66,6 +66,8 @@ def _show(skeleton: "Skeleton") -> None:
         if len(skeleton.bodies) > 1:
             say(f"Body {body.name or 'with no tag'}")
         _show_body(body)
+    if any(body.known.any() for body in skeleton.bodies):
+        say("\nPlacement is how far labels usually lie from that anatomy, as a share of body size.")
     if objects := skeleton.objects:
         say(f"\nObjects, which are never moved: {', '.join(objects)}")
 
