@@ -95,3 +95,6 @@ def test_the_reference_names_every_verb_and_only_options_that_exist():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!\w+:)([^)#\s]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#([^)]+)\)", page.read_text("utf-8")):
+        headings = re.findall("(?m)^#+ (.*)", (page.parent / (file or page)).read_text("utf-8"))
+        assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -70,7 +70,7 @@ def test_where_outputs_go(tmp_path):
         (["one"], "one", "this is an input"),
         (["one/a.csv"], "out.h5", "keeps the format"),
         (["empty"], "out", "found no poses"),
-        (["notes"], "out", "found no poses .* 1 not poses"),
+        (["notes"], "out", r"found no poses .* not poses \(1\)"),
     ],
 )
 def test_impossible_plans_are_refused_even_by_force(tmp_path, inputs, output, complaint):

@@ -94,12 +94,14 @@ def _hidden(path: Path) -> bool:
 
 def describe(passed_over: Counter[str]) -> str:
     """Say what was passed over."""
-    return ", ".join(f"{count:,} {why}" for why, count in passed_over.items() if count)
+    return ", ".join(f"{why} ({count:,})" for why, count in passed_over.items() if count)
 
 
 def nothing_found(inputs: Sequence[Path], passed_over: Counter[str]) -> PosepriorError:
     """Return the error for folders that hold no input."""
-    passed = f" (passed over {describe(passed_over)})" if passed_over.total() else ""
+    passed = (
+        f", and passed over other files: {describe(passed_over)}" if passed_over.total() else ""
+    )
     return PosepriorError(f"{', '.join(map(str, inputs))}: found no poses{passed}")
 
 

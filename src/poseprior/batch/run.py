@@ -261,7 +261,9 @@ def _check_report(report: Path | None, images: Path | None) -> None:
     if images and not report:
         raise PosepriorError(f"images are for the report's gallery: add {option('report')}")
     if images and not images.is_dir():
-        raise PosepriorError(f"{images}: expected a folder of images")
+        raise PosepriorError(
+            f"{images}: expected a folder of images: for a video, use poseprior overlay"
+        )
     if images:
         with needs_extra("video", option("images")):
             import poseprior.media  # noqa: F401
