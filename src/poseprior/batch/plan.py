@@ -99,9 +99,7 @@ def describe(passed_over: Counter[str]) -> str:
 
 def nothing_found(inputs: Sequence[Path], passed_over: Counter[str]) -> PosepriorError:
     """Return the error for folders that hold no input."""
-    passed = (
-        f", and passed over other files: {describe(passed_over)}" if passed_over.total() else ""
-    )
+    passed = f", and passed over: {describe(passed_over)}" if passed_over.total() else ""
     return PosepriorError(f"{', '.join(map(str, inputs))}: found no poses{passed}")
 
 
