@@ -190,6 +190,7 @@ def test_a_resumed_adaptation_encodes_nothing_and_ends_as_an_unbroken_one(
         if line.startswith("Step 2 "):
             raise KeyboardInterrupt
 
+    monkeypatch.setattr("poseprior.detect.self_training._MANY_ANIMALS", 1)  # with every draw
     recipe, target = Recipe(steps=4, batch_size=4), tmp_path / "model.safetensors"
     unbroken = train_detector(None, photos, tmp_path / "unbroken.safetensors", recipe)
     with pytest.raises(KeyboardInterrupt):

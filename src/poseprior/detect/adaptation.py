@@ -37,7 +37,7 @@ from poseprior.wording import counted, option, some
 SHIPPED = Path(__file__).with_name("landmarks.safetensors")
 USUAL_SCHEME = "ap10k"
 
-_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
+_WEIGHT_DECAY = 0.05
 # What is encoded for each step of the training, so that a short one is short in all.
 _ANIMALS, _RENDERS, _LABELLED_CROPS = 0.704, 0.384, 0.24
 _FEWEST_VIEWS, _MOST_VIEWS = 3, 6
@@ -135,7 +135,7 @@ def adapted(
         head.readout = landmarks.readout.blended(shares_of(anatomy))
         method = METHODS[recipe.adapt](head, material).to(shipped.device)
     learnt = [weights for weights in method.parameters() if weights.requires_grad]
-    optimiser = Muon(learnt, recipe.learning_rate or _LEARNING_RATE, _WEIGHT_DECAY)
+    optimiser = Muon(learnt, recipe.learning_rate or method.regime.learning_rate, _WEIGHT_DECAY)
     data = digest([anatomy, material.pool.store.notes, *(each.xy for each in labelled)])
     checkpoint = Checkpoint(target, recipe.record() | {"pictures": data}, method, optimiser)
     start = checkpoint.restore() if resume and checkpoint.path.exists() else 0

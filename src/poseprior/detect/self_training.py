@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -31,10 +32,31 @@ Rng = np.random.Generator
 
 _TRUE_SHARE = 0.25  # of a batch, for the renders, and again for the user's labels
 _AVERAGING = 0.03  # the teacher is the mean of the student over about this share of the steps
-_DROPOUT = 0.3, 0.2  # of the student's channels and tokens
-_MIXED = 0.4  # the largest share of another crop in the student's tokens
 _IN_VIEW, _OUT_OF_VIEW = 0.5, 0.1
 _MATCH_TEMPERATURE = 0.05  # of the cosine between two tokens
+
+
+class Regime(NamedTuple):
+    """How hard a student is pushed.
+
+    Attributes:
+        learning_rate: At its peak.
+        dropout: The shares of its channels and tokens that are hidden.
+        mixed: The largest share of another crop in its tokens.
+        shares: Of each keypoint, that the prior makes a pseudo-label in each round.
+    """
+
+    learning_rate: float
+    dropout: tuple[float, float]
+    mixed: float
+    shares: tuple[float, ...]
+
+
+# Among many animals, noise stops a student from learning its teacher's mistakes again. The surest
+# few of a short clip miss parts of the stride, and a noisy student then forgets which leg is which.
+_GENTLE = Regime(1.5e-3, (0.15, 0.1), 0.0, (0.4, 0.6, 0.75, 0.85))
+_NOISY = Regime(3e-3, (0.3, 0.2), 0.4, (0.3, 0.45, 0.55, 0.65, 0.7, 0.75))
+_MANY_ANIMALS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +87,7 @@ class Material:
 
 
 class SelfTraining(nn.Module):
-    """A noisy student, and a teacher that is its running mean. Subclasses are the methods.
-
-    A student that saw what its teacher sees would only learn the teacher's mistakes again.
-    """
+    """A student, and a teacher that is its running mean. Subclasses are the methods."""
 
     shares: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8)
     """How much of each keypoint becomes a pseudo-label, in each round."""
@@ -76,7 +95,8 @@ class SelfTraining(nn.Module):
     def __init__(self, head: TokenHead, material: Material) -> None:
         super().__init__()
         self.student, self.teacher = head, copy.deepcopy(head).requires_grad_(False)
-        self.student.dropout, self.material = _DROPOUT, material
+        self.regime = _NOISY if len(material.rows) >= _MANY_ANIMALS else _GENTLE
+        self.student.dropout, self.material = self.regime.dropout, material
 
     def judged(self, number: int) -> Consensus:
         """Return where the points are taken to be in a round, and how surely."""
@@ -102,19 +122,22 @@ class SelfTraining(nn.Module):
     def loss(self, true: Batch, pseudo: Batch, rows: IntArray, done: float, rng: Rng) -> Tensor:
         """Return a step's loss. ``rows`` are the crops of ``pseudo``; ``done`` runs from 0 to 1."""
         batch = joined([true, pseudo])
-        return supervised_loss(self.student(_mixed(batch.tokens, rng), rng), batch)
+        return supervised_loss(self.student(self._mixed(batch.tokens, rng), rng), batch)
 
-
-def _mixed(tokens: Tensor, rng: Rng) -> Tensor:
-    """Fade into each crop's tokens those of another, reversed, whose labels do not count."""
-    shares = tokens.new_tensor(rng.uniform(0, _MIXED, (len(tokens), 1, 1, 1)))
-    return tokens.lerp(tokens.roll(len(tokens) // 2, 0).flip(2), shares)
+    def _mixed(self, tokens: Tensor, rng: Rng) -> Tensor:
+        """Fade into each crop's tokens those of another, reversed, whose labels do not count."""
+        if not self.regime.mixed:
+            return tokens
+        shares = tokens.new_tensor(rng.uniform(0, self.regime.mixed, (len(tokens), 1, 1, 1)))
+        return tokens.lerp(tokens.roll(len(tokens) // 2, 0).flip(2), shares)
 
 
 class Prior(SelfTraining):
     """The 3D prior, and time in video, repair the points and say how sure each is."""
 
-    shares = (0.3, 0.45, 0.55, 0.65, 0.7, 0.75)
+    def __init__(self, head: TokenHead, material: Material) -> None:
+        super().__init__(head, material)
+        self.shares = self.regime.shares
 
     def pseudo_labels(self, number: int) -> Targets:
         # Labels have the first round to themselves, or the shipped head's mistakes outvote them.
@@ -191,7 +214,7 @@ class DomainAdaptation(SelfTraining):
 
     def loss(self, true: Batch, pseudo: Batch, rows: IntArray, done: float, rng: Rng) -> Tensor:
         batch, real = joined([true, pseudo]), slice(len(true.xy), None)
-        stages = self.student.stages(_mixed(batch.tokens, rng), rng)
+        stages = self.student.stages(self._mixed(batch.tokens, rng), rng)
         early, late = self.early(stages[-2]), self.student.readout(stages[-1])
         own = self._HANDOVER * (1 - math.cos(math.pi * done)) / 2
         total = self._confusion(stages, len(true.xy)) + visibility_loss(late, batch)
