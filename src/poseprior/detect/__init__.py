@@ -2,7 +2,7 @@
 
 from poseprior.errors import needs_extra
 
-with needs_extra("detect", "A detector"):
+with needs_extra("detect", "Looking at pictures"):
     from poseprior.detect.detection import Detection, check_output, detect
     from poseprior.detect.model import Detector, load_detector
     from poseprior.detect.recipe import Recipe

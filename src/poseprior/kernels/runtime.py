@@ -35,7 +35,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
             return
         self.given = True
         later = (
-            "Later runs start at once."
+            "Each kind of work does this once."
             if self.cached
             else "To do it only once, set NUMBA_CACHE_DIR to a folder that you can write."
         )

@@ -43,6 +43,10 @@ _UNSEEN, _UNSEEN_BY_DOUBT = 0.02**2, 0.028**2
 
 # Poses with no scores may be people's labels, in which an oddity is likelier to be real.
 _REAL_IF_SCORED, _REAL_IF_UNSCORED = 0.35, 0.7
+_FIRM, _CONVINCING = (
+    0.85,
+    0.75,
+)  # a swap's mean share of a sure score, and the confidence then needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,6 +239,7 @@ def _refine(
     def refine(piece: slice) -> None:
         seen = Observations.of(clip.take(piece), model.noise)
         answers, findings = _answer(seen, section, trust)
+        _withhold_swaps(answers, seen, clip.take(piece), model.noise.sure_score)
         cells = cells_at(rows[piece], section.points)
         stayed = (answers[..., :2] == seen.xy).all(axis=-1) & seen.seen
         moved = answers[..., :2] * seen.sizes + seen.centres
@@ -251,6 +256,25 @@ def _refine(
         advance(len(answers))
 
     in_parallel(refine, len(rows), _PIECE)
+
+
+def _withhold_swaps(answers: Float32Array, seen: Observations, clip: Clip, sure: float) -> None:
+    """Leave a pose's swap of sure detections unmade, unless it is very likely to be right.
+
+    A rare pose looks the same, and a swap that is wrong harms two points at once.
+    """
+    swapped = (answers[..., layout.P_SWAPPED] > passes.LIKELY_FAULT) & seen.seen
+    if not (sure and swapped.any()):
+        return
+    confidence = answers[..., layout.CONFIDENCE]
+    firm = (np.nan_to_num(np.asarray(clip.scores) / sure - _FIRM) * swapped).sum(axis=1) > 0
+    doubted = ((confidence - _CONVINCING) * swapped).sum(axis=1) < 0
+    stay = swapped & (firm & doubted)[:, None]
+    shift = answers[stay, :2] - seen.xy[stay]
+    apart = np.hypot(*shift.T) > HIT_DISTANCE
+    confidence[stay] = np.where(apart, 1 - confidence[stay], confidence[stay])
+    answers[stay, layout.ERROR_XX : layout.CONFIDENCE] += shift[:, [0, 0, 1]] * shift[:, [0, 1, 1]]
+    answers[stay, :2] = seen.xy[stay]
 
 
 def _answer(
