@@ -70,7 +70,7 @@ def test_where_outputs_go(tmp_path):
         (["one"], "one", "this is an input"),
         (["one/a.csv"], "out.h5", "keeps the format"),
         (["empty"], "out", "found no poses"),
-        (["notes"], "out", r"found no poses .* not poses \(1\)"),
+        (["notes"], "out", r"found no poses, .* not poses \(1\)"),
     ],
 )
 def test_impossible_plans_are_refused_even_by_force(tmp_path, inputs, output, complaint):
@@ -93,7 +93,7 @@ def test_outputs_are_never_inputs_wherever_they_lie(tmp_path):
     assert names_of(plan([tmp_path], tmp_path / "third")[0]) == ["a.csv"]
     matched = [tmp_path / "a.csv", tmp_path / "refined/a.csv"]
     assert [job.source for job in plan(matched, None)[0]] == matched[:1]
-    with pytest.raises(PosepriorError, match="1 already refined"):
+    with pytest.raises(PosepriorError, match=r"already refined \(1\)"):
         refine_files(tmp_path / "refined")
 
 

@@ -142,6 +142,7 @@ def faint(xy, cells):
 @pytest.mark.parametrize("scale", [100, 0.05])
 def test_stills_come_back_on_their_own_scale(method, scale):
     points = faint(photographs(150), np.s_[::10, 8])
+    points[::10, 8, :2] += 50
     plain, other = (
         poseprior.refine(points * (1, 1, each), names=TIGER, method=method) for each in (1, scale)
     )

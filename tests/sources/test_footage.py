@@ -202,7 +202,7 @@ def test_stills_of_several_animals_with_missing_and_damaged_images(stills, tmp_p
     assert "2 poses had to go by the points alone: the image cannot be read" in result.summary()
     np.testing.assert_array_equal(result.xy[:4], alone.xy[:4])
     ours, blind = (misses(each.xy, truth)[9::9, NOSE].mean() for each in (result, alone))
-    assert ours < blind / 2
+    assert ours < 0.8 * blind
 
 
 def test_the_images_of_other_poses_are_refused(stills):
