@@ -63,9 +63,14 @@ def anatomy_of(skeleton: Skeleton) -> FloatArray:
             f"say where they are with {option('scheme')}, or train on labels with no "
             f"{option('adapt')}"
         )
-    [body] = skeleton.bodies
+    return blends_of(skeleton)
+
+
+def blends_of(skeleton: Skeleton) -> FloatArray:
+    """Return the same for any number of bodies, whether or not the rig knows them."""
     anatomy = np.zeros((len(skeleton.names), len(LANDMARKS)))
-    anatomy[body.columns] = body.anatomy
+    for body in skeleton.bodies:
+        anatomy[body.columns] = body.anatomy
     return anatomy
 
 

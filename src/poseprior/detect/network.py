@@ -121,7 +121,7 @@ def heatmap_loss(output: Heatmaps, xy: Tensor) -> Tensor:
 
 def point_losses(output: Heatmaps, xy: Tensor) -> Tensor:
     """Return (crops, keypoints): each heatmap's cross-entropy with a Gaussian around ``xy``."""
-    across, down, scale = _grid(output)
+    across, down, scale = cell_grid(output)
     x, y = xy.nan_to_num().unbind(-1)
     in_x = _log_bell(across, x, _SPREAD * scale).softmax(-1)
     in_y = _log_bell(down, y, _SPREAD * scale).softmax(-1)
@@ -140,7 +140,7 @@ def decode(output: Heatmaps) -> tuple[Tensor, Tensor]:
     it falls between cells, and never halfway between two candidate legs. The score is the
     probability that the point is visible and lies within ``HIT_DISTANCE`` of there.
     """
-    across, down, scale = _grid(output)
+    across, down, scale = cell_grid(output)
     chance = output.logits.flatten(2).softmax(-1).view_as(output.logits)
 
     def window(cells: Tensor, centres: Tensor) -> Tensor:
@@ -159,7 +159,7 @@ def decode(output: Heatmaps) -> tuple[Tensor, Tensor]:
     return torch.stack([x, y], -1), (chance * inside).sum((2, 3)) * output.visible.sigmoid()
 
 
-def _grid(output: Heatmaps) -> tuple[Tensor, Tensor, float]:
+def cell_grid(output: Heatmaps) -> tuple[Tensor, Tensor, float]:
     """Return the cells' centres in x and in y, and the square root of the crop's area."""
     (rows, columns), device = output.logits.shape[2:], output.logits.device
     across, down = (

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from poseprior.arrays import FloatArray, IntArray
-from poseprior.detect.adaptation import shipped_detector
+from poseprior.detect.adaptation import blends_of, shipped_detector
 from poseprior.detect.crops import shares_of, transformed, view_of
 from poseprior.detect.examples import Example, counterparts
 from poseprior.detect.head import TokenHead, TokenNetwork
-from poseprior.detect.network import Heatmaps, decode
+from poseprior.detect.network import Heatmaps, cell_grid, decode
 from poseprior.detect.targets import Targets, supervised_loss
 from poseprior.detect.tokens import PATCH, SIZE, Crop, Encoder, stored
 from poseprior.detect.views import Views
@@ -25,7 +25,7 @@ from poseprior.neural.runtime import TensorFormat, mixed_precision, seeded
 from poseprior.neural.training import Checkpoint, Schedule, optimise
 from poseprior.poses import body_size
 from poseprior.rowwise import RowWise, joined
-from poseprior.schemes import LANDMARKS, Skeleton
+from poseprior.schemes import Skeleton
 
 PEAKS = 3
 BATCH = 16
@@ -78,12 +78,9 @@ class Observer:
         """Start from the shipped head, with its answers for the points that the rig knows."""
         network = shipped_detector(None, weights).network
         assert isinstance(network, TokenNetwork)
-        anatomy = np.zeros((len(skeleton.names), len(LANDMARKS)))
-        for body in skeleton.bodies:
-            anatomy[body.columns] = body.anatomy
         head = copy.deepcopy(network.landmarks)
         with seeded(seed):
-            head.readout = head.readout.blended(shares_of(anatomy))
+            head.readout = head.readout.blended(shares_of(blends_of(skeleton)))
         mirror, one_sided = counterparts(skeleton)
         return cls(network.encoder, head, np.array(mirror), not one_sided, seed)
 
@@ -175,10 +172,7 @@ def _faces_both_ways(xy: FloatArray, mirror: IntArray) -> bool:
 def _peaks(heatmaps: Heatmaps, views: FloatArray) -> Peaks:
     """Take each heatmap's highest peak, remove it, and go on."""
     chance = heatmaps.logits.flatten(2).softmax(-1).view_as(heatmaps.logits)
-    down, across = (
-        (torch.arange(count, device=chance.device) + 0.5) * heatmaps.stride
-        for count in chance.shape[2:]
-    )
+    across, down, _ = cell_grid(heatmaps)
     places, masses = [], []
     for _ in range(PEAKS):
         xy, _ = decode(heatmaps._replace(logits=(chance + 1e-12).log()))

@@ -132,12 +132,12 @@ def _accounted(
     reasons = estimate.reasons.copy()
     reasons[rows, points] = np.where(swapped, Reason.SWAP, Reason.OUTLIER)
 
-    supported = seconded & near(estimate.xy, chosen.xy)
+    followed = near(estimate.xy, chosen.xy)
     chance: Float32Array = choice.chance.reshape(reasons.shape)
-    confidence = estimate.confidence * np.where(near(estimate.xy, chosen.xy), chance, 1)
+    confidence = estimate.confidence * np.where(followed, chance, 1)
     # Only a sure detection that stays is vouched for beyond how plainly the picture shows it.
     vouched = near(estimate.xy, given.xy) & (candidates.claims[..., 0] >= CONFIDENT)
     confidence = np.where(
         vouched | np.isnan(confidence), confidence, np.fmin(confidence, candidates.in_view)
     )
-    return replace(estimate, confidence=confidence, reasons=reasons, supported=supported)
+    return replace(estimate, confidence=confidence, reasons=reasons, supported=seconded & followed)
