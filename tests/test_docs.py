@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from poseprior.cli.main import application
 
@@ -36,7 +35,7 @@ def pages_with(*languages):
 
 def verbs(command=None, words=()):
     """Yield the words that call each verb, and its options."""
-    command = command or typer.main.get_command(application())
+    command = command or application()
     yield words, {name for p in command.params for name in p.opts + p.secondary_opts if "-" in name}
     for name, inner in getattr(command, "commands", {}).items():
         yield from verbs(inner, (*words, name))

@@ -34,7 +34,7 @@ def test_help_loads_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "poseprior", "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"numpy", "numba", "polars", "rich", "torch", "scipy", "h5py"}
     assert all(verb in done.stdout for verb in main.VERBS)
 

@@ -7,8 +7,8 @@ import av
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from PIL import Image
-from typer.testing import CliRunner
 
 from poseprior import io
 from poseprior.cli.main import application

@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 from pycocotools.coco import COCO
 from safetensors.torch import save_file
 from torch import zeros
 from toy_animals import NAMES, box_of, picture_of, random_pose, write_clip
-from typer.testing import CliRunner
 
 import poseprior
 from poseprior import io, media

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from PIL import Image
 from torch.nn import functional
 from toy_animals import NAMES, picture_of, random_pose, write_clip
-from typer.testing import CliRunner
 
 import poseprior
 from poseprior import Poses, io

@@ -1,23 +1,31 @@
 """``poseprior demo``: the whole job, on a generated animal."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import say
 
 
-def command(
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write.")
-    ] = Path("poseprior-demo"),
-    seed: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Chooses the animal and the detector's faults.")
-    ] = 0,
-    force: options.Force = False,
-) -> None:
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    metavar="FOLDER",
+    type=options.PATH,
+    default="poseprior-demo",
+    help="Where to write.",
+)
+@click.option(
+    "--seed",
+    metavar="N",
+    type=click.IntRange(0),
+    default=0,
+    help="Chooses the animal and the detector's faults.",
+)
+@options.force
+def command(output: Path, seed: int, force: bool) -> None:
     """Refine a faulty detector's view of a generated dog, score the result and write a report."""
     from poseprior import demo
 

@@ -3,67 +3,74 @@
 import shutil
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import complain, say
 
 
+@click.command()
+@click.argument("source", metavar="IMAGES_OR_VIDEO", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=options.PATH,
+    required=True,
+    help="COCO results (.json) for images, DeepLabCut csv (.csv) for a video.",
+)
+@click.option(
+    "--model",
+    metavar="FILE",
+    type=options.PATH,
+    help="The detector made by poseprior detector train. By default the shipped one is "
+    "adapted to these pictures, for the keypoints of --scheme or else of ap10k.",
+)
+@click.option(
+    "--weights",
+    metavar="FILE",
+    type=options.PATH,
+    help="Your own copy of the shipped detector's backbone.",
+)
+@click.option(
+    "--boxes",
+    metavar="FILE",
+    type=options.PATH,
+    help="Where the animals are: COCO annotations or results with boxes, or any file of "
+    "poses. By default, one animal is looked for in each whole picture.",
+)
+@click.option(
+    "--labels",
+    metavar="FILE",
+    type=options.PATH,
+    help="Read the images that these labels list, by their ids.",
+)
+@click.option("--raw", is_flag=True, help="Write the detector's poses without refining them.")
+@options.scheme
+@options.species
+@click.option(
+    "--prior", metavar="FILE", type=options.PATH, help="Refine from a prior made by poseprior fit."
+)
+@options.device
+@options.force
+@options.seed
 def command(
-    source: Annotated[
-        Path,
-        typer.Argument(
-            metavar="IMAGES_OR_VIDEO", readable=False, help="A folder, one image or a video."
-        ),
-    ],
-    output: Annotated[
-        Path,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="COCO results (.json) for images, DeepLabCut csv (.csv) for a video.",
-        ),
-    ],
-    model: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="The detector made by poseprior detector train. By default the shipped one is "
-            "adapted to these pictures, for the keypoints of --scheme or else of ap10k.",
-        ),
-    ] = None,
-    weights: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Your own copy of the shipped detector's backbone."),
-    ] = None,
-    boxes: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Where the animals are: COCO annotations or results with boxes, or any file of "
-            "poses. By default, one animal is looked for in each whole picture.",
-        ),
-    ] = None,
-    labels: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Read the images that these labels list, by their ids."),
-    ] = None,
-    raw: Annotated[
-        bool, typer.Option("--raw", help="Write the detector's poses without refining them.")
-    ] = False,
-    scheme: options.Scheme = None,
-    species: options.Species = "generic",
-    prior: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Refine from a prior made by poseprior fit.")
-    ] = None,
-    device: options.Device = None,
-    force: options.Force = False,
-    seed: options.Seed = 0,
+    source: Path,
+    output: Path,
+    model: Path | None,
+    weights: Path | None,
+    boxes: Path | None,
+    labels: Path | None,
+    raw: bool,
+    scheme: str | None,
+    species: str,
+    prior: Path | None,
+    device: str | None,
+    force: bool,
+    seed: int,
 ) -> None:
-    """Find poses in images or a video, and refine them."""
+    """Find poses in a folder of images, one image or a video, and refine them."""
     import numpy as np
 
     from poseprior import api

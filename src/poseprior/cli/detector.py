@@ -1,90 +1,116 @@
 """``poseprior detector``."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import say
 
-command = typer.Typer(help="Train a detector on your pictures.", no_args_is_help=True)
+command = click.Group(help="Train a detector on your pictures.")
 
 
 @command.command()
+@click.argument("labels", type=options.PATH, required=False)
+@click.option(
+    "--images",
+    metavar="FOLDER|VIDEO",
+    type=options.PATH,
+    required=True,
+    help="The pictures, labelled or not.",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.safetensors",
+    type=options.PATH,
+    required=True,
+    help="The model to write.",
+)
+@click.option(
+    "--adapt",
+    metavar="prior|cc-ssl|uda",
+    help="Start from the shipped detector, and learn from unlabelled pictures too. "
+    "With no labels, prior is the default.",
+)
+@options.species
+@click.option(
+    "--boxes",
+    metavar="FILE",
+    type=options.PATH,
+    help="Where the unlabelled animals are, as for detect.",
+)
+@click.option(
+    "--backbone",
+    metavar="resnet|resnet50|hrnet|hourglass|dinov2",
+    help="The network: by default resnet, or dinov2 when adapting.",
+)
+@click.option(
+    "--pretrained/--no-pretrained",
+    default=True,
+    help="Start from pretrained weights, which are downloaded once.",
+)
+@click.option(
+    "--weights", metavar="FILE", type=options.PATH, help="Your own copy of those weights."
+)
+@click.option(
+    "--steps", metavar="N", type=int, help="Batches to train on: 2,400, or 1,500 when adapting."
+)
+@click.option(
+    "--batch-size", metavar="N", type=int, help="Crops in a batch: 32, or 16 when adapting."
+)
+@click.option(
+    "--learning-rate", metavar="NUMBER", type=float, help="At its peak; by default the backbone's."
+)
+@click.option(
+    "--size", metavar="N", default=160, help="Crops have about N x N pixels, in the animals' shape."
+)
+@click.option(
+    "--rotation", metavar="DEGREES", default=10.0, help="A crop's usual turn; 180 for top views."
+)
+@click.option(
+    "--mirror/--no-mirror",
+    default=None,
+    help="Mirror crops. By default, if every keypoint's side is understood.",
+)
+@options.scheme
+@click.option(
+    "--hold-out",
+    metavar="SHARE",
+    type=float,
+    help="Of the labelled images, to score and not train on: 0.05, or 0 when adapting.",
+)
+@options.device
+@click.option("--resume", is_flag=True, help="Carry on after a stop.")
+@options.force
+@options.seed
 def train(
-    images: Annotated[
-        Path, typer.Option(metavar="FOLDER|VIDEO", help="The pictures, labelled or not.")
-    ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.safetensors", help="The model to write.")
-    ],
-    labels: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[LABELS]", readable=False, help="COCO or DeepLabCut labels, if any."
-        ),
-    ] = None,
-    adapt: Annotated[
-        str | None,
-        typer.Option(
-            metavar="prior|cc-ssl|uda",
-            help="Start from the shipped detector, and learn from unlabelled pictures too. "
-            "With no labels, prior is the default.",
-        ),
-    ] = None,
-    species: options.Species = "generic",
-    boxes: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Where the unlabelled animals are, as for detect."),
-    ] = None,
-    backbone: Annotated[
-        str | None,
-        typer.Option(
-            metavar="resnet|resnet50|hrnet|hourglass|dinov2",
-            help="The network: by default resnet, or dinov2 when adapting.",
-        ),
-    ] = None,
-    pretrained: Annotated[
-        bool, typer.Option(help="Start from pretrained weights, which are downloaded once.")
-    ] = True,
-    weights: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your own copy of those weights.")
-    ] = None,
-    steps: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Batches to train on: 2,400, or 1,500 when adapting."),
-    ] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Crops in a batch: 32, or 16 when adapting.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="At its peak; by default the backbone's.")
-    ] = None,
-    size: Annotated[
-        int, typer.Option(metavar="N", help="Crops have about N x N pixels, in the animals' shape.")
-    ] = 160,
-    rotation: Annotated[
-        float, typer.Option(metavar="DEGREES", help="A crop's usual turn; 180 for top views.")
-    ] = 10.0,
-    mirror: Annotated[
-        bool | None,
-        typer.Option(help="Mirror crops. By default, if every keypoint's side is understood."),
-    ] = None,
-    scheme: options.Scheme = None,
-    hold_out: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE",
-            help="Of the labelled images, to score and not train on: 0.05, or 0 when adapting.",
-        ),
-    ] = None,
-    device: options.Device = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Carry on after a stop.")] = False,
-    force: options.Force = False,
-    seed: options.Seed = 0,
+    images: Path,
+    output: Path,
+    labels: Path | None,
+    adapt: str | None,
+    species: str,
+    boxes: Path | None,
+    backbone: str | None,
+    pretrained: bool,
+    weights: Path | None,
+    steps: int | None,
+    batch_size: int | None,
+    learning_rate: float | None,
+    size: int,
+    rotation: float,
+    mirror: bool | None,
+    scheme: str | None,
+    hold_out: float | None,
+    device: str | None,
+    resume: bool,
+    force: bool,
+    seed: int,
 ) -> None:
-    """Fit a detector to pictures, with many labels, few or none, for poseprior detect."""
+    """Fit a detector to pictures, with many labels, few or none, for poseprior detect.
+
+    LABELS are COCO's or DeepLabCut's.
+    """
     from poseprior.detect import Recipe, train_detector
 
     recipe = Recipe(

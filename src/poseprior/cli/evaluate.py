@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import say
@@ -14,39 +14,49 @@ if TYPE_CHECKING:
     from poseprior.evaluate import Evaluation, MeanError, Score
 
 
+@click.command()
+@click.argument("predictions", type=options.PATH)
+@click.argument("labels", type=options.PATH)
+@click.option(
+    "--before", metavar="FILE", type=options.PATH, help="Earlier predictions, to compare with."
+)
+@click.option(
+    "--threshold",
+    metavar="SHARE",
+    default=0.05,
+    help="A point within this share of the animal's size is correct.",
+)
+@click.option(
+    "--scheme", metavar="NAME|FILE", help="Name the keypoints of a file that has no names."
+)
+@click.option(
+    "--predicted-only", is_flag=True, help="Leave out labelled animals with no prediction."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@click.option(
+    "--plot",
+    metavar="FILE",
+    type=options.PATH,
+    help="Draw PCK curves and keypoints as png, svg or pdf.",
+)
+@options.force
+@options.image_size
 def command(
-    predictions: Annotated[Path, typer.Argument(help="The poses to score.")],
-    labels: Annotated[Path, typer.Argument(help="The true poses.")],
-    before: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Earlier predictions, to compare with.")
-    ] = None,
-    threshold: Annotated[
-        float,
-        typer.Option(
-            metavar="SHARE", help="A point within this share of the animal's size is correct."
-        ),
-    ] = 0.05,
-    scheme: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE", help="Name the keypoints of a file that has no names."),
-    ] = None,
-    predicted_only: Annotated[
-        bool,
-        typer.Option("--predicted-only", help="Leave out labelled animals with no prediction."),
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Draw PCK curves and keypoints as png, svg or pdf."),
-    ] = None,
-    force: options.Force = False,
-    image_size: options.ImageSize = None,
+    predictions: Path,
+    labels: Path,
+    before: Path | None,
+    threshold: float,
+    scheme: str | None,
+    predicted_only: bool,
+    as_json: bool,
+    plot: Path | None,
+    force: bool,
+    image_size: tuple[int, int] | None,
 ) -> None:
     """Score predictions against labels: PCK overall, by band and by keypoint, and mean error."""
     from poseprior import api
     from poseprior.io.output import claimed
 
-    size = options.pixels(image_size)
     with claimed(plot, [predictions, labels, before], force=force):
         result = api.evaluate(
             predictions,
@@ -55,7 +65,7 @@ def command(
             threshold=threshold,
             scheme=scheme,
             predicted_only=predicted_only,
-            image_size=size,
+            image_size=image_size,
         )
         if plot:
             _plot(result, plot)

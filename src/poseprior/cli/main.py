@@ -6,61 +6,35 @@ import signal
 import sys
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated
 
-import typer
+import click
 
 from poseprior.cli.console import complain, progress_bars
 from poseprior.errors import PosepriorError
 
-VERBS: list[str] = [
-    # Each is a module of this package whose `command` is a function or a `typer.Typer`.
-    "demo",
-    "refine",
-    "fit",
-    "train",
-    "evaluate",
-    "overlay",
-    "schemes",
-    "detector",
-    "detect",
-]
+VERBS = ["demo", "detect", "detector", "evaluate", "fit", "overlay", "refine", "schemes", "train"]
+"""Each is a module of this package, with a ``command``."""
 
 
-def _show_version(asked: bool) -> None:
+def _show_version(context: click.Context, option: click.Parameter, asked: bool) -> None:
     if asked:
         from poseprior import __version__
 
         print(f"poseprior {__version__}")
-        raise typer.Exit
+        context.exit()
 
 
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Correct animal pose estimates with knowledge of the animal's 3D body."""
-
-
-def application(verbs: Iterable[str] = VERBS) -> typer.Typer:
+def application(verbs: Iterable[str] = VERBS) -> click.Group:
     """Return the command with the given verbs."""
-    app = typer.Typer(
-        callback=_options,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # Plain help starts faster, and a file name is never markup.
-        context_settings={"help_option_names": ["-h", "--help"]},
+    version = click.Option(
+        ["--version"], is_flag=True, callback=_show_version, is_eager=True, help="Show the version."
     )
-    for verb in verbs:
-        command = import_module(f"poseprior.cli.{verb}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=verb)
-        else:
-            app.command(verb)(command)
-    return app
+    return click.Group(
+        commands={verb: import_module(f"poseprior.cli.{verb}").command for verb in verbs},
+        params=[version],
+        help="Correct animal pose estimates with knowledge of the animal's 3D body.",
+        context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    )
 
 
 def main() -> None:
@@ -74,12 +48,15 @@ def main() -> None:
     try:
         app = application([verb for verb in VERBS if verb in sys.argv[1:2]] or VERBS)
         with progress_bars():
-            app(prog_name="poseprior")
+            sys.exit(app(prog_name="poseprior", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
     except PosepriorError as error:
         complain(str(error))
         sys.exit(1)
     except OSError as error:  # Such as a path through a folder that the user may not enter.
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, click.Abort):
         sys.exit(130)

@@ -1,45 +1,60 @@
 """``poseprior overlay``: draw poses on the video or images that they came from."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import say
 
 
+@click.command()
+@click.argument("video", type=options.PATH)
+@click.argument("poses", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    type=options.PATH,
+    required=True,
+    help="An .mp4 file, or a folder for a folder.",
+)
+@click.option(
+    "--before",
+    metavar="PATH",
+    type=options.PATH,
+    help="Earlier poses to compare with. By default, the refiner's input.",
+)
+@click.option(
+    "--trail",
+    metavar="FRAMES",
+    type=click.IntRange(0),
+    default=10,
+    help="How long paws and other ends leave a trail.",
+)
+@click.option(
+    "--fps", metavar="RATE", type=float, help="The output's frame rate: lower it for slow motion."
+)
+@click.option(
+    "--partial", is_flag=True, help="Allow poses that end early, and missing images or videos."
+)
+@options.scheme
+@options.force
 def command(
-    video: Annotated[Path, typer.Argument(help="The video, or a folder of images or of videos.")],
-    poses: Annotated[Path, typer.Argument(help="The refined file, or a folder of them.")],
-    output: Annotated[
-        Path,
-        typer.Option(
-            "-o", "--output", metavar="PATH", help="An .mp4 file, or a folder for a folder."
-        ),
-    ],
-    before: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="Earlier poses to compare with. By default, the refiner's input."
-        ),
-    ] = None,
-    trail: Annotated[
-        int,
-        typer.Option(metavar="FRAMES", min=0, help="How long paws and other ends leave a trail."),
-    ] = 10,
-    fps: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", help="The output's frame rate: lower it for slow motion."),
-    ] = None,
-    partial: Annotated[
-        bool,
-        typer.Option("--partial", help="Allow poses that end early, and missing images or videos."),
-    ] = False,
-    scheme: options.Scheme = None,
-    force: options.Force = False,
+    video: Path,
+    poses: Path,
+    output: Path,
+    before: Path | None,
+    trail: int,
+    fps: float | None,
+    partial: bool,
+    scheme: str | None,
+    force: bool,
 ) -> None:
-    """Draw poses before and after refining on your video or images, with each repair's reason."""
+    """Draw poses before and after refining on your video or images, with each repair's reason.
+
+    VIDEO may also be a folder of images or of videos. POSES is the refined file, or a folder.
+    """
     from poseprior.report.overlay import write_overlay
 
     sentences = write_overlay(

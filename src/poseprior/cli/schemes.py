@@ -1,10 +1,11 @@
 """``poseprior schemes``: list the built-in schemes, or show how a file's names map."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from poseprior.cli import options
 from poseprior.cli.console import say
 from poseprior.errors import PosepriorError, concerning
 from poseprior.wording import table
@@ -13,20 +14,15 @@ if TYPE_CHECKING:
     from poseprior.schemes import Body, Skeleton
 
 
-def command(
-    file: Annotated[
-        Path | None,
-        typer.Argument(help="A file of poses, a scheme's TOML file, or a built-in scheme's name."),
-    ] = None,
-    scheme: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE", help="Show the file as this scheme would read it."),
-    ] = None,
-    toml: Annotated[
-        bool, typer.Option("--toml", help="Print the mapping as a scheme file, to edit.")
-    ] = False,
-) -> None:
-    """List the built-in keypoint schemes, or show how a file's names map to anatomy."""
+@click.command()
+@click.argument("file", type=options.PATH, required=False)
+@click.option("--scheme", metavar="NAME|FILE", help="Show the file as this scheme would read it.")
+@click.option("--toml", is_flag=True, help="Print the mapping as a scheme file, to edit.")
+def command(file: Path | None, scheme: str | None, toml: bool) -> None:
+    """List the built-in keypoint schemes, or show how a file's names map to anatomy.
+
+    FILE is a file of poses, a scheme's TOML file, or a built-in scheme's name.
+    """
     from poseprior.schemes import built_in_schemes
     from poseprior.schemes.scheme import as_toml
 

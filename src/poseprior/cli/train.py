@@ -1,66 +1,61 @@
 """``poseprior train``."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from poseprior.cli import options
 from poseprior.cli.console import say
 
 
-def command(
-    context: typer.Context,
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="FILE.safetensors", help="Where to save the model."),
-    ],
-    labels: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[LABELS]",
-            readable=False,
-            help="True poses, or predictions with --self-supervised. Without, the rig is used.",
-        ),
-    ] = None,
-    noise: Annotated[
-        float | None,
-        typer.Option(
-            metavar="PERCENT",
-            help="The noise to learn to remove, in per cent of body size. "
-            "By default 4, or none on top of a detector's own errors.",
-        ),
-    ] = None,
-    predictions: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A detector's output on the labelled images."),
-    ] = None,
-    self_supervised: Annotated[
-        bool, typer.Option("--self-supervised", help="Never compare with the true poses.")
-    ] = False,
-    scheme: options.Scheme = None,
-    species: options.Species = "generic",
-    prior: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Use the dictionary and 3D poses from poseprior fit."),
-    ] = None,
-    steps: Annotated[int, typer.Option(metavar="N", help="Batches of 256 poses.")] = 3000,
-    device: options.Device = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Carry on an interrupted training.")
-    ] = False,
-    image_size: options.ImageSize = None,
-    force: options.Force = False,
-    seed: options.Seed = 0,
-) -> None:
+@click.command()
+@click.argument("labels", type=options.PATH, required=False)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.safetensors",
+    type=options.PATH,
+    required=True,
+    help="Where to save the model.",
+)
+@click.option(
+    "--noise",
+    metavar="PERCENT",
+    type=float,
+    help="The noise to learn to remove, in per cent of body size. "
+    "By default 4, or none on top of a detector's own errors.",
+)
+@click.option(
+    "--predictions",
+    metavar="FILE",
+    type=options.PATH,
+    help="A detector's output on the labelled images.",
+)
+@click.option("--self-supervised", is_flag=True, help="Never compare with the true poses.")
+@options.scheme
+@options.species
+@click.option(
+    "--prior",
+    metavar="FILE",
+    type=options.PATH,
+    help="Use the dictionary and 3D poses from poseprior fit.",
+)
+@click.option("--steps", metavar="N", default=3000, help="Batches of 256 poses.")
+@options.device
+@click.option("--resume", is_flag=True, help="Carry on an interrupted training.")
+@options.image_size
+@options.force
+@options.seed
+def command(**given: Any) -> None:
     """Train the paper's network refiner.
 
-    Use it with poseprior refine --method network --model FILE.
+    LABELS are true poses, or predictions with --self-supervised; without them, the rig is used.
+    Use the network with poseprior refine --method network --model FILE.
     """
     from poseprior import api
 
-    training = api.train(**options.as_arguments(context))
-    say(f"Saved a network trained on {training.poses:,} poses: {output}")
+    training = api.train(**given)
+    say(f"Saved a network trained on {training.poses:,} poses: {given['output']}")
     if training.before is not None:
         say(
             f"On {training.held_out:,} poses kept aside, it takes PCK "
