@@ -24,7 +24,7 @@ GOOD_TRUST = 0.75
 
 def body_size(xy: FloatArray) -> FloatArray:
     """Return the longer side of each pose in ``xy`` (..., keypoints, 2); NaN with no points."""
-    by_point = np.moveaxis(xy, (-2, -1), (0, 1)).copy()  # NumPy is slow along a short last axis
+    by_point = xy.transpose(-2, -1, *range(xy.ndim - 2)).copy()  # NumPy is slow along a short axis
     return np.asarray((np.fmax.reduce(by_point) - np.fmin.reduce(by_point)).max(axis=0))
 
 

@@ -1,7 +1,7 @@
 """Cutting and joining dataclasses whose arrays share their first axis."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -40,5 +40,5 @@ def joined(parts: Sequence[Part]) -> Part:
 
 
 def _by_row(part: RowWise) -> dict[str, Any]:
-    values = {field.name: getattr(part, field.name) for field in fields(part)}
-    return {name: v for name, v in values.items() if isinstance(v, np.ndarray | RowWise)}
+    values = ((name, getattr(part, name)) for name in part.__dataclass_fields__)
+    return {name: value for name, value in values if isinstance(value, (np.ndarray, RowWise))}

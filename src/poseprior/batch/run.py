@@ -330,8 +330,9 @@ class Run:
     def _inspect(self, jobs: Sequence[Job]) -> list[Input]:
         sizes = [resume.size(job.source) for job in jobs]
         rooms = _rooms(sizes) if self.executor.local else [0.0] * len(jobs)
+        # Parsing is a third of the work. Processes that refining will need may as well read too.
         tasks = [
-            Task(job.source, size, size // 3, (job, room))  # parsing is a third of the work
+            Task(job.source, size, size // 3 + _FILE_COST * (not job.target.exists()), (job, room))
             for job, size, room in zip(jobs, sizes, rooms, strict=True)
         ]
         work = partial(resume.inspect, request=self.request)

@@ -129,7 +129,7 @@ class DepthModel:
             lead = min(rows.start, _LEAD_IN * video)
             points = xy[rows.start - lead : rows.stop, self.known].astype(np.float32, order="C")
             seen = np.isfinite(points[..., 0]).astype(np.float32)
-            np.nan_to_num(points, copy=False)
+            points[np.isnan(points)] = 0
             points -= (seen / np.maximum(seen.sum(axis=1, keepdims=True), 1))[:, None] @ points
             points = (points * seen[..., None]).reshape(len(seen), -1)
             room = np.zeros((len(self.means), points.shape[1] + 3, WIDTH), np.float32)

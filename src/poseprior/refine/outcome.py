@@ -109,7 +109,7 @@ def enter(
     rejected = ~missing & shown[cells] & (False if estimate.rejected is None else estimate.rejected)
     placed &= ~rejected
     shift = estimate.xy - before
-    distance = np.hypot(shift[..., 0], shift[..., 1])
+    distance = np.sqrt(np.square(shift[..., 0]) + np.square(shift[..., 1]))
     reasons = np.where(missing, np.uint8(Reason.FILLED), np.maximum(estimate.reasons, Reason.NOISE))
     reasons *= placed & (distance != 0)
     reasons[rejected] = Reason.OUTLIER

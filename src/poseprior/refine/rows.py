@@ -99,7 +99,7 @@ def split(poses: Poses, settings: Settings) -> tuple[IntArray, list[IntArray]]:
     a frame with neither neighbour. Locked rows are left out.
     """
     rows = np.flatnonzero(poses.unlocked)
-    if poses.frames is None or not treated_as_video(poses, settings):
+    if poses.frames is None or len(rows) < 2 or not treated_as_video(poses, settings):
         return rows, []
     tracks = poses.animals
     order = rows[np.lexsort((poses.frames[rows], tracks[rows]))]
@@ -119,7 +119,7 @@ def cells_at(rows: IntArray, columns: IntArray) -> tuple[slice | IntArray, ...]:
 
 
 def _run_of(places: IntArray) -> slice | IntArray:
-    consecutive = len(places) and (np.diff(places) == 1).all()
+    consecutive = len(places) == 1 or (len(places) and (places[1:] - places[:-1] == 1).all())
     return slice(places[0], places[-1] + 1) if consecutive else places
 
 

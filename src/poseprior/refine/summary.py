@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from poseprior.arrays import FloatArray, IntArray
+from poseprior.arrays import FloatArray, IntArray, quantile
 from poseprior.poses import HIT_DISTANCE, REPAIR_DISTANCE, Reason, Refinement, SelfCheck, body_size
 from poseprior.prior.prior import FEWEST_KNOWN, BodyPrior
 from poseprior.schemes.body import Body
@@ -176,7 +176,7 @@ def self_check(
         consequence = ": look at the changes in a report" if trust else ", so nothing is changed"
         verdict = f"There is too little data for a self-check{consequence}."
         return SelfCheck(body.name, float("nan"), trust, verdict)
-    error = float(np.median(misses))
+    error = float(quantile(misses, 0.5))
     verdict = (
         f"In a self-check, {counted(misses.size, 'hidden point')} came back with a median error of "
         f"{error:.1%} of body size, {np.mean(misses <= HIT_DISTANCE):.0%} of them within "

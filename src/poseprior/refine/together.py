@@ -7,6 +7,7 @@ from pathlib import Path
 
 from poseprior.cameras import Track3d
 from poseprior.errors import PosepriorError, concerning
+from poseprior.kernels.blas import one_blas_thread
 from poseprior.poses import Poses, Reason, Refinement
 from poseprior.prior.prior import Prior
 from poseprior.refine import pipeline, sampling, windows
@@ -14,6 +15,7 @@ from poseprior.refine.settings import Settings
 from poseprior.wording import option
 
 
+@one_blas_thread
 def refine_each(inputs: Sequence[Poses], settings: Settings) -> list[Refinement]:
     """Refine each input. Those with the same keypoints share what is learnt."""
     results = {

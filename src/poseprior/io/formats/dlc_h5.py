@@ -102,12 +102,16 @@ class _Rows:
     part: slice
 
     @cached_property
+    def table(self) -> h5py.Dataset:
+        """The dataset of the table layout."""
+        return hdf5.dataset(self.group, "table")
+
+    @cached_property
     def records(self) -> NDArray[Any]:
-        """Those of the table layout. HDF5 reads them whole much faster than field by field."""
-        table = hdf5.dataset(self.group, "table")
-        if table.dtype.hasobject:
+        """Its rows. HDF5 reads them whole much faster than field by field."""
+        if self.table.dtype.hasobject:
             raise _pickled("columns of plain types")
-        return np.asarray(table[self.part])
+        return np.asarray(self.table[self.part])
 
     def values(self, block: _Block) -> NDArray[Any]:
         """Return (rows, columns) of one block."""
@@ -163,8 +167,7 @@ class _Frame:
     def _index(self, rows: _Rows) -> NDArray[Any]:
         group = rows.group
         if self._table:
-            table = hdf5.dataset(group, "table")
-            kind, values = hdf5.attribute(table, "index_kind"), rows.records["index"].copy()
+            kind, values = hdf5.attribute(rows.table, "index_kind"), rows.records["index"].copy()
         elif hdf5.attribute(group, "axis1_variety") == "multi":
             return image_paths(_levels(group, "axis1", rows.part)[0])
         else:

@@ -6,7 +6,6 @@ them do.
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +18,7 @@ import numpy as np
 from poseprior.arrays import BoolArray, FloatArray
 from poseprior.errors import PosepriorError
 from poseprior.filenames import counting_order, is_image, is_video
-from poseprior.files import written_whole
+from poseprior.files import each_written_whole
 from poseprior.io.document import (
     Document,
     FormatError,
@@ -42,7 +41,6 @@ MAX_BYTES = 1 << 26
 
 _FRAME = re.compile(r"(.*?)_?(\d{1,12})")
 _FILES_TO_RECOGNISE = 20
-_WRITERS = 64
 _MAX_YAML_BYTES = 1 << 20
 _MARGIN = 0.1  # of the box's size: how far outside it a point may plausibly lie
 _CLEAR_LEAD = 0.05  # in the share of points inside their box
@@ -139,9 +137,9 @@ class Yolo(Document):
         targets = [target / path.name for path in self._paths] if self._path.is_dir() else [target]
         if self._path.is_dir() and target.is_file():
             raise PosepriorError(f"{target}: expected a folder for the label files, found a file")
-        # Each file waits for the disk, and a disk confirms many at once as fast as one.
-        with ThreadPoolExecutor(_WRITERS) as pool:
-            list(pool.map(_write_file, targets, texts))
+        with each_written_whole(targets) as drafts:
+            for draft, text in zip(drafts, texts, strict=True):
+                draft.write_bytes(text)
 
     def context(self) -> dict[str, Any]:
         return dict(vars(self._context))
@@ -207,11 +205,6 @@ class Yolo(Document):
         # A model with two values a point writes just what people do, so its place has to tell.
         predicted = not flagged and (context.predicted or context.first_frame is not None)
         return values, replace(poses, labels=poses.scores is None and not (extras or predicted))
-
-
-def _write_file(target: Path, text: bytes) -> None:
-    with written_whole(target) as draft:
-        draft.write_bytes(text)
 
 
 def _holds_poses(path: Path) -> bool:

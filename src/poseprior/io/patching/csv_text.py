@@ -340,16 +340,17 @@ class CsvTable(Table):
 
     def _replaced(self, cells: pl.DataFrame, new: FloatArray, changed: BoolArray) -> pl.DataFrame:
         """Return ``cells`` with the text of the ``changed`` values."""
-        fresh = np.where(changed, new, np.nan).T.copy()
-        columns = []
-        for key, values, mask in zip(self._used, fresh, changed.T.copy(), strict=True):
-            text = pl.lit(pl.Series(values, nan_to_null=True)).cast(pl.String)
-            if self._writes_commas:
-                text = text.str.replace(".", ",", literal=True)
-                if self._header.separator == ",":
-                    text = '"' + text + '"'
-            columns.append(pl.when(pl.lit(pl.Series(mask))).then(text).otherwise(key).alias(key))
-        return cells.with_columns(columns)
+        # The columns go end to end, since each call has a cost that a short file would feel.
+        mask = changed.T.ravel()
+        text = pl.Series(np.where(mask, new.T.ravel(), np.nan), nan_to_null=True).cast(pl.String)
+        if self._writes_commas:
+            text = text.str.replace(".", ",", literal=True)
+            if self._header.separator == ",":
+                text = '"' + text + '"'
+        text = text.zip_with(pl.Series(mask), pl.concat(map(cells.get_column, self._used)))
+        rows = len(cells)
+        fresh = {key: text.slice(at * rows, rows) for at, key in enumerate(self._used)}
+        return pl.DataFrame(cells.to_dict() | fresh)
 
     def _joined(self, cells: pl.DataFrame) -> bytes:
         text = io.BytesIO()

@@ -65,7 +65,7 @@ class Noise:
         cues = np.zeros((*seen.shape, 3), np.float32)
         cues[..., 0] = 1
         if scores is not None and self.sure_score > 0:
-            relative = np.nan_to_num(scores.astype(np.float32) / self.sure_score, nan=1)
+            relative = np.where(np.isnan(scores), 1, scores.astype(np.float32) / self.sure_score)
             cues[..., 1] = doubt = np.log(1.05 / (relative.clip(0, 1.1) + 0.05)) * seen
             cues[..., 2] = (doubt.sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
         return cues
@@ -211,7 +211,7 @@ class Observations(RowWise):
         points[..., : layout.SEEN], points[..., layout.SEEN] = self.xy, self.seen
         points[..., layout.VARIANCE] = noise.variances(self.cues, self.noise_offset)
         chances = noise.chances(self.cues, mirror != patterns[0])
-        points[..., layout.P_WIDE :] = np.moveaxis(chances, 0, -1)
+        points[..., layout.P_WIDE :] = chances.transpose(1, 2, 0)
         # Of two detections in one place, the one with the better score is seldom the copy.
         surer = self.cues[:, mirror, 1] - self.cues[..., 1]
         points[..., layout.P_DOUBLED] *= np.exp(-3 * surer.clip(0, 1))

@@ -141,12 +141,14 @@ class VideoRefiner:
         decision = inference.decide(track, first, posterior, state.detector.bones, state.checked)
 
         rows, rejected = track.rows, np.zeros(result.reasons.shape, bool)
-        path = posterior.path.xy[..., :count].transpose(1, 2, 0)
-        xy = path.astype(float) * state.size + track.origin
-        placed = decision.placed[:, :count]
-        result.xy[rows] = np.where(placed[..., None], xy, np.nan)
+        path = posterior.path.xy[..., :count].astype(float)
+        xy = np.stack(list(path * state.size + track.origin[:, None, None]), axis=-1)
+        result.xy[rows] = xy
+        frames, points = np.nonzero(~decision.placed[:, :count])
+        result.xy[rows[frames], points] = np.nan
         # Student's t with six degrees of freedom has 1.5 times its squared scale as its variance.
-        result.covariance[rows] = 1.5 * state.size**2 * variance[:, :count, None] * [1, 0, 1]
+        variance = 1.5 * state.size**2 * variance[:, :count]
+        result.covariance[rows] = np.stack([variance, 0 * variance, variance], axis=-1)
         result.confidence[rows] = decision.confidence[:, :count]
         result.reasons[rows] = decision.reasons[:, :count]
         result.plausibility[rows] = np.interp(inference.misfit(first), state.misfits, _LEVELS)

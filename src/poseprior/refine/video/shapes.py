@@ -91,7 +91,7 @@ def fit_shapes(
         both = np.concatenate([pool, pool[:, mirror] * REFLECTION])
         likeness = _likeness(poses[queries], known[queries], both)
         ranks = (_RANKS * len(both)).astype(int)
-        nearest = both[np.unique(np.argsort(-likeness, axis=1)[:, ranks])]
+        nearest = both[np.unique(np.argpartition(-likeness, ranks, axis=1)[:, ranks])]
         poses = np.concatenate([poses, nearest])
         known = np.concatenate([known, np.ones(nearest.shape[:2], bool)])
     return _factor_analysers(imputed(poses, known), mirror, seed)
