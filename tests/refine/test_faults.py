@@ -77,6 +77,22 @@ def test_confident_outliers_are_replaced_and_rescored():
     assert np.median(result.plausibility[wrong.any(axis=1)]) < 0.3
 
 
+def test_a_sure_outlier_stays_with_a_low_score_unless_its_place_is_plain():
+    rng = np.random.default_rng(4)
+    loose, tight = NAMES.index("nose"), NAMES.index("center")
+    deviations = np.where(np.arange(len(NAMES)) == loose, 0.1, 0.005) * np.ones((300, 1))
+    xy, scores = noisy(TRUTH, deviations), rng.uniform(0.9, 1, TRUTH.shape[:2])
+    for rows, point in ((slice(0, 20), loose), (slice(20, 30), tight)):
+        xy[rows, point] += 0.9 * body_size(TRUTH[rows])[:, None] * rng.choice([-1, 1], 2)
+    scores[10:20, loose] = 0.2
+    result = refine(scored(xy, scores))
+    moved = misses(result.xy, xy) > 0.3
+    assert result.rejected[:10, loose].mean() >= 0.8
+    assert (result.poses.scores[:10, loose] < 0.6).all()
+    assert moved[10:20, loose].mean() >= 0.8
+    assert moved[20:30, tight].mean() >= 0.8
+
+
 def test_swapped_legs_are_put_back():
     xy = noisy(TRUTH, 0.01)
     xy[::8, LEFT + RIGHT] = xy[::8, RIGHT + LEFT]
@@ -119,6 +135,17 @@ def test_missing_points_are_filled_with_honest_uncertainty():
     inside = (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy) < 4.605
     assert 0.85 < inside.mean() < 0.995
     assert np.median(result.confidence[gaps]) < np.median(result.confidence[~gaps])
+
+
+@pytest.mark.parametrize("lift", [0, 0.15])
+def test_a_fill_is_vouched_for_only_if_the_faintest_points_are_where_expected(lift):
+    xy, scores = noisy(TRUTH, 0.005), np.random.default_rng(5).uniform(0.9, 1, TRUTH.shape[:2])
+    paw, turns = LEFT[1], np.exp(1j * np.arange(30))
+    xy[:30, paw] += lift * body_size(TRUTH[:30])[:, None] * np.c_[turns.real, turns.imag]
+    scores[:30, paw], xy[30:40, paw] = 0.7, np.nan
+    result = refine(scored(xy, scores))
+    assert (result.reasons[30:40, paw] == Reason.FILLED).all()
+    assert (np.median(result.poses.scores[30:40, paw]) > 0.4) == (lift == 0)
 
 
 def test_depth_is_nearer_the_truth_than_a_flat_pose():

@@ -155,6 +155,22 @@ def test_a_few_frames_may_lack_a_point_or_the_animal(from_detections, method, ro
     assert poseprior.refine(faint, prior=from_detections, video=False).skipped.all()
 
 
+def test_a_prior_from_video_serves_lone_frames_without_learning(monkeypatch):
+    truth, seen = filmed()
+    prior = poseprior.fit(seen.take(slice(20, None)))
+    for name in ("fit_model", "untaught", "with_noise_of"):
+        monkeypatch.delattr(f"poseprior.refine.stills.learning.{name}")
+    refined = frame_by_frame(seen.take(slice(20)), prior)
+    assert misses(refined, truth.xy[:20]).mean() < np.nanmean(misses(seen.xy, truth.xy)[:20])
+
+
+def test_stray_scores_that_dwarf_the_rest_are_named():
+    seen = deepcopy(filmed()[1])
+    seen.scores[::3, 0] = 300
+    assert "sure score (150)" in poseprior.refine(seen).summary()
+    assert "sure score" not in poseprior.refine(filmed()[1]).summary()
+
+
 def test_a_frame_owes_nothing_to_earlier_frames_or_priors(from_detections, from_labels, tmp_path):
     seen, path = detected(6, 2)[1], tmp_path / "prior.npz"
     seen.scores[2] *= 100

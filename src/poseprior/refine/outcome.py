@@ -24,11 +24,13 @@ class Evidence:
         presence: (points,) the chance that one is there at all, when the detector did not see it.
         corners: (2, 2) the least and greatest x and y that were seen: what is known to be in the
             picture.
+        fill_rate: How often a point that the detector left out can be expected to be found.
     """
 
     hit_rates: FloatArray
     presence: FloatArray
     corners: FloatArray
+    fill_rate: float = 1.0
 
     @classmethod
     def of(cls, clip: Clip, body: Body, sure: float, hit_rates: FloatArray) -> "Evidence":
@@ -150,6 +152,7 @@ def _new_scores(
     if policy.evidence is None:
         return np.asarray(scores)
     ceiling = policy.evidence.ceiling(estimate.xy[at], at[1], own >= FAINT * policy.sure)
+    ceiling[own == 0] = np.minimum(ceiling[own == 0], policy.evidence.fill_rate)
     if estimate.supported is not None:
         # A point that another source saw elsewhere was not inferred, as hidden ones are.
         ceiling[estimate.supported[at] & (estimate.reasons[at] > Reason.NOISE)] = 1

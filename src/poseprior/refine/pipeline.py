@@ -44,7 +44,7 @@ from poseprior.refine.summary import called
 from poseprior.rowwise import joined
 from poseprior.schemes import Body, Skeleton, load_scheme, resolve
 from poseprior.schemes.matching import pair_names
-from poseprior.scores import full_score, sure_score
+from poseprior.scores import UNSEEN, full_score, reaching, sure_score
 from poseprior.wording import some
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ Split = tuple[IntArray, list[IntArray]]
 _MOST_LIFTED = 1000
 _FEWEST_LIFTED = 10
 _MOST_3D_POSES = 10_000
+_FEW_SEEN = 0.1
 _AS_STILLS = "Each frame was refined as a still: "
 
 
@@ -173,7 +174,7 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
             policy = outcome.Policy(settings, kept[part.body.columns], sure, full)
             if adapted.hit_rates is not None:
                 evidence = outcome.Evidence.of(joined(clips), part.body, sure, adapted.hit_rates)
-                policy = replace(policy, evidence=evidence)
+                policy = replace(policy, evidence=replace(evidence, fill_rate=adapted.fill_rate))
             if all(check.trust for check in adapted.checks):
                 if entry.video and adapted.state is not None:
                     tracked[len(stages)] = part.body, columns, adapted.state
@@ -191,6 +192,7 @@ def adapt(contents: Contents, prior: Prior, settings: Settings) -> FileModel:
         pairings = one_file.pairings(views, poses, rows[1])
         notes += one_file.notes(pairings)
     notes += [] if True in kinds else _time_unused(poses, kinds, settings)
+    notes += _mostly_unseen(poses, sure)
     notes += contents.links.notes() if contents.links else []
     return FileModel(
         settings=settings,
@@ -338,6 +340,17 @@ def _told_apart(checks: list[tuple[bool, SelfCheck]]) -> list[SelfCheck]:
     return [replace(check, verdict=f"{kinds[video]}: {check.verdict}") for video, check in checks]
 
 
+def _mostly_unseen(poses: Poses, sure: float) -> Iterator[str]:
+    """Yield a sentence if a few high scores leave nearly all other points counting for nothing."""
+    seen, given = reaching(poses.xy, poses.scores, sure, UNSEEN).sum(), poses.present.sum()
+    if seen < _FEW_SEEN * given:
+        yield (
+            f"{1 - seen / given:.0%} of the points count as unseen, since they score under a tenth "
+            f"of this file's sure score ({sure:.3g}). If the animal is there, "
+            "look for stray scores."
+        )
+
+
 def _time_unused(poses: Poses, video: set[bool], settings: Settings) -> Iterator[str]:
     """Yield a sentence if, against expectation, no refiner that ran was one for ``video``."""
     if settings.video and not settings.uses_time:
@@ -359,6 +372,9 @@ def fit(samples: Sequence[Poses], settings: Settings) -> Prior:
         raise PosepriorError(f"no prior could be learnt: {why}")
     samples = [_in_order(poses, prior.names) for poses in samples]
     models = [adapt(scan([poses], settings), prior, settings) for poses in samples]
+    prior = replace(
+        prior, bodies=tuple(_for_lone_frames(p, samples, settings) for p in prior.bodies)
+    )
     if prior.origin == "predictions":
         samples = [apply(*pair).poses for pair in zip(samples, models, strict=True)]
     parts, notes = zip(*(_lifted(part, samples, settings) for part in prior.bodies), strict=True)
@@ -380,6 +396,20 @@ def fit_3d(xyz: FloatArray, names: tuple[str, ...] | None, settings: Settings) -
     if not parts:
         raise PosepriorError(f"expected 3D poses of a body with {FEWEST_KNOWN} points or more")
     return Prior(skeleton.names, skeleton.scheme, settings.species, "3D poses", tuple(parts))
+
+
+def _for_lone_frames(part: BodyPrior, samples: Sequence[Poses], settings: Settings) -> BodyPrior:
+    """Add what a video's frames teach as stills, for those who refine one frame at a time.
+
+    Without the rig, a limb's own movement would too often pass for a fault.
+    """
+    taught = {entry.video for entry in settings.refiners if entry.name in part.states}
+    if taught != {True} or part.body.known.sum() < FEWEST_KNOWN:
+        return part
+    step = 1 + sum(map(len, samples)) // _MOST_LIFTED
+    frames = [poses.take(slice(None, None, step)) for poses in samples]
+    stills, _ = _fitted(part, frames, replace(settings, video=False))
+    return replace(part, states=part.states | stills.states)
 
 
 def _lifted(part: BodyPrior, samples: Sequence[Poses], settings: Settings) -> tuple[BodyPrior, str]:

@@ -59,6 +59,7 @@ class Adapted(Generic[Own]):
         hit_rates: (points,) how often each came back right when it was hidden, which limits how
             far a repair may raise a score. None if ``Estimate.confidence`` allows for that.
         parameters: What it chose for itself, as JSON values for the side file's settings.
+        fill_rate: A further limit, for a point that the detector left out.
     """
 
     state: Own
@@ -66,6 +67,7 @@ class Adapted(Generic[Own]):
     notes: tuple[str, ...] = ()
     hit_rates: FloatArray | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    fill_rate: float = 1.0
 
 
 class NothingToLearnError(Exception):

@@ -12,10 +12,11 @@ from math import log10
 import numpy as np
 
 from poseprior import progress
-from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray
+from poseprior.arrays import BoolArray, Float32Array, FloatArray, IntArray, quantile
 from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import allocate
 from poseprior.kernels.runtime import in_parallel
+from poseprior.poses import HIT_DISTANCE
 from poseprior.prior.membership import absent
 from poseprior.prior.mixture import Mixture
 from poseprior.prior.prior import FEWEST_KNOWN
@@ -57,6 +58,7 @@ _GOOD_MISS, _USELESS_MISS = 0.14, 0.24
 _MISPLACED = 0.25
 _SURPRISING = 6.0  # the strain at the edge of a 95% region
 _ENOUGH_POSES = 5
+_FAINTEST = 20  # detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +189,7 @@ def with_noise_of(
 def _informative_score(clip: Clip) -> float:
     """Return the sure score, or 0 if all scores are the same and so say nothing."""
     given = np.empty(0) if clip.scores is None else clip.scores[np.isfinite(clip.xy[..., 0])]
-    varied = len(np.unique(given[np.isfinite(given)])) > 1
+    varied = np.fmax.reduce(given, initial=-np.inf) > np.fmin.reduce(given, initial=np.inf)
     return sure_score(clip.xy, clip.scores) if varied else 0.0
 
 
@@ -263,8 +265,8 @@ def _update_offsets(seen: Observations, files: IntArray, last: Round) -> Observa
 
 def measure(
     clip: Clip, model: StillModel, components: layout.Components, mirror: IntArray
-) -> tuple[Noise, Float32Array]:
-    """Return the shared noise at one file's own level, and the ``misses`` of that file's points.
+) -> tuple[Noise, Float32Array, float]:
+    """Return the shared noise at one file's own level, its points' ``misses`` and its fill rate.
 
     Under one level for all, a noisy file's errors would be kept and a clean file's detail lost.
     """
@@ -275,9 +277,20 @@ def measure(
         slopes, curvatures = _slope_and_curvature(seen, noise, findings)
         seen = _shift_offsets(seen, _offset_step(slopes.sum(), curvatures.sum()))
         if not seen.noise_offset.any():
-            return noise, misses(findings, seen)
-    deviation = np.exp((noise.variance[0] + seen.noise_offset[0, 0]) / 2)
-    return noise.at_deviation(deviation), misses(findings, seen)
+            break
+    else:
+        noise = noise.at_deviation(np.exp((noise.variance[0] + seen.noise_offset[0, 0]) / 2))
+    return noise, misses(findings, seen), _fill_rate(findings, seen) if noise.sure_score else 1.0
+
+
+def _fill_rate(findings: Float32Array, seen: Observations) -> float:
+    """Return how often the detections that were most nearly missed are where they were expected.
+
+    A detector loses a point when it is somewhere unusual, so hidden sure points flatter a fill.
+    """
+    faintest = findings[seen.seen][np.argsort(-seen.cues[seen.seen, 1])[:_FAINTEST]]
+    hits = faintest[:, layout.MISS] <= HIT_DISTANCE * faintest[:, layout.TOTAL]
+    return np.count_nonzero(hits) / len(hits)
 
 
 def _slope_and_curvature(
@@ -303,14 +316,14 @@ def _shift_offsets(seen: Observations, steps: FloatArray) -> Observations:
 def misses(findings: Float32Array, seen: Observations) -> Float32Array:
     """Return (poses, points): each prediction's miss in body sizes; NaN unless it is confident."""
     doubt, weights = seen.cues[..., 1], findings[..., layout.TOTAL]
-    confident = seen.seen & (doubt <= max(_CONFIDENT_DOUBT, float(np.median(doubt[seen.seen]))))
+    confident = seen.seen & (doubt <= max(_CONFIDENT_DOUBT, float(quantile(doubt[seen.seen], 0.5))))
     return np.where(confident, findings[..., layout.MISS] / np.maximum(weights, 1e-30), np.nan)
 
 
 def trust(misses: Float32Array) -> float:
     """Return the share of each correction that a model with these misses has earned."""
     known = misses[np.isfinite(misses)]
-    error = np.median(known) if known.size else 0
+    error = quantile(known, 0.5) if known.size else 0
     return float(np.interp(error, [_GOOD_MISS, _USELESS_MISS], [1, 0]))
 
 

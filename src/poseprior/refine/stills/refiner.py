@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from poseprior import progress
-from poseprior.arrays import Float32Array, IntArray
+from poseprior.arrays import BoolArray, Float32Array, IntArray
 from poseprior.kernels.lanes import WIDTH
 from poseprior.kernels.posterior import layout, passes
 from poseprior.kernels.posterior.hypotheses import allocate
@@ -43,10 +43,7 @@ _UNSEEN, _UNSEEN_BY_DOUBT = 0.02**2, 0.028**2
 
 # Poses with no scores may be people's labels, in which an oddity is likelier to be real.
 _REAL_IF_SCORED, _REAL_IF_UNSCORED = 0.35, 0.7
-_FIRM, _CONVINCING = (
-    0.85,
-    0.75,
-)  # a swap's mean share of a sure score, and the confidence then needed
+_CONVINCING = 0.8  # the confidence that overrules a sure detection; it falls with the score squared
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,14 +134,15 @@ class StillsRefiner:
         body, stills = part.body, joined(clips)
         stills = stills.take(slice(None, None, 1 + len(stills) // _CHECKED_POSES))
         misses = np.full(stills.xy.shape[:2], np.nan, np.float32)
-        sections, misplaced = [], list[str]()
+        sections, misplaced, fill_rate = [], list[str](), 1.0
         for section in shared.sections:
             points, model = section.points, section.model
             mirror = _mirror(section, body)
             components = _laid_out(model.mixture, tuple(mirror.tolist()))
             rows, clip = _usable(stills, points, model.noise.sure_score)
             if len(rows):
-                noise, found = learning.measure(clip, model, components, mirror)
+                noise, found, rate = learning.measure(clip, model, components, mirror)
+                fill_rate = min(fill_rate, rate)
                 model, misses[np.ix_(rows, points)] = replace(model, noise=noise), found
             sections.append(FileSection(points, model, mirror, components))
             misplaced += [body.names[point] for point in points[model.misplaced]]
@@ -160,11 +158,13 @@ class StillsRefiner:
             CHECK_NAMES if misplaced or trust == earned else "there are few poses to learn from"
         )
         state = FileStills(tuple(sections), shared.depth, trust)
-        return Adapted(state, (self_check(body, misses, trust, advice),), notes, hit_rates(misses))
+        check = self_check(body, misses, trust, advice)
+        return Adapted(state, (check,), notes, hit_rates(misses), fill_rate=fill_rate)
 
     def predict(self, clips: Sequence[Clip], state: FileStills) -> Estimate:
         stills = joined(clips)
-        result = Estimate.blank(*stills.xy.shape[:2])
+        shape = stills.xy.shape[:2]
+        result = replace(Estimate.blank(*shape), rejected=np.zeros(shape, bool))
         with progress.task("Refining", len(stills) * len(state.sections)) as advance:
             for section in state.sections:
                 _refine(stills, section, state.trust, result, advance)
@@ -233,17 +233,18 @@ def _refine(
     stills: Clip, section: FileSection, trust: float, result: Estimate, advance: progress.Advance
 ) -> None:
     """Write one section's estimates into ``result``."""
-    model = section.model
+    model, rejected = section.model, result.rejected
+    assert rejected is not None
     rows, clip = _usable(stills, section.points, model.noise.sure_score)
 
     def refine(piece: slice) -> None:
-        seen = Observations.of(clip.take(piece), model.noise)
+        seen = Observations.of(own := clip.take(piece), model.noise)
         answers, findings = _answer(seen, section, trust)
-        _withhold_swaps(answers, seen, clip.take(piece), model.noise.sure_score)
         cells = cells_at(rows[piece], section.points)
+        rejected[cells] = _withhold(answers, seen, own, model.noise.sure_score)
         stayed = (answers[..., :2] == seen.xy).all(axis=-1) & seen.seen
         moved = answers[..., :2] * seen.sizes + seen.centres
-        result.xy[cells] = np.where(stayed[..., None], clip.xy[piece], moved)
+        result.xy[cells] = np.where(stayed[..., None], own.xy, moved)
         result.covariance[cells] = answers[..., layout.ERROR_XX : layout.CONFIDENCE] * seen.sizes**2
         result.confidence[cells] = answers[..., layout.CONFIDENCE]
         causes = [
@@ -258,23 +259,29 @@ def _refine(
     in_parallel(refine, len(rows), _PIECE)
 
 
-def _withhold_swaps(answers: Float32Array, seen: Observations, clip: Clip, sure: float) -> None:
-    """Leave a pose's swap of sure detections unmade, unless it is very likely to be right.
+def _withhold(answers: Float32Array, seen: Observations, clip: Clip, sure: float) -> BoolArray:
+    """Leave a fault unrepaired where the repair is much less sure than the detector was.
 
-    A rare pose looks the same, and a swap that is wrong harms two points at once.
+    A rare pose looks the same. A pose's swaps stand or fall together, and keep their scores.
+    Returns the outliers that stay, which are doubted but have no better place.
     """
+    if not sure:
+        return np.zeros_like(seen.seen)
+    confidence, shift = answers[..., layout.CONFIDENCE], answers[..., :2] - seen.xy
+    lead = confidence - _CONVINCING * np.square(np.fmin(np.asarray(clip.scores) / sure, 1))
+    distance = np.hypot(shift[..., 0], shift[..., 1]) * seen.seen
     swapped = (answers[..., layout.P_SWAPPED] > passes.LIKELY_FAULT) & seen.seen
-    if not (sure and swapped.any()):
-        return
-    confidence = answers[..., layout.CONFIDENCE]
-    firm = (np.nan_to_num(np.asarray(clip.scores) / sure - _FIRM) * swapped).sum(axis=1) > 0
-    doubted = ((confidence - _CONVINCING) * swapped).sum(axis=1) < 0
-    stay = swapped & (firm & doubted)[:, None]
-    shift = answers[stay, :2] - seen.xy[stay]
-    apart = np.hypot(*shift.T) > HIT_DISTANCE
-    confidence[stay] = np.where(apart, 1 - confidence[stay], confidence[stay])
-    answers[stay, layout.ERROR_XX : layout.CONFIDENCE] += shift[:, [0, 0, 1]] * shift[:, [0, 1, 1]]
-    answers[stay, :2] = seen.xy[stay]
+    lost = (answers[..., layout.P_OUTLIER] > passes.LIKELY_FAULT) & (distance > 2 * HIT_DISTANCE)
+    lost &= ~swapped & (lead < 0)
+    swapped &= ((lead * swapped).sum(axis=1) < 0)[:, None]
+    if (stay := swapped | lost).any():
+        apart = swapped & (distance > HIT_DISTANCE)
+        confidence[apart] = 1 - confidence[apart]
+        shift = shift[stay]
+        errors = answers[..., layout.ERROR_XX : layout.CONFIDENCE]
+        errors[stay] += shift[:, [0, 0, 1]] * shift[:, [0, 1, 1]]
+        answers[stay, :2] = seen.xy[stay]
+    return np.asarray(lost)
 
 
 def _answer(
