@@ -2,8 +2,8 @@
 
 Detectors are trained on images_train.json and run on the images of images_val.json, clean and
 degraded. Models and raw predictions are kept in the --cache folder, so that a second run only
-refines. ResNet gets the default training. HRNet and Hourglass get a few minutes of one core each,
-unless --full gives them the default too. CC-SSL and UDA see no labels: adaptation.py trains them.
+refines. Each backbone gets a short training that suits a processor, unless --full gives it the
+default. CC-SSL and UDA see no labels: adaptation.py trains them.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from poseprior.detect import Recipe, detect, load_detector, train_detector
 from poseprior.evaluate import Score
 
 BUDGETS: dict[str, dict[str, int]] = {
-    "resnet": {},
+    "resnet": {"steps": 800, "batch_size": 16},
     "hrnet": {"steps": 300, "batch_size": 16},
     "hourglass": {"steps": 500, "batch_size": 16},
 }
