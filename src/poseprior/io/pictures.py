@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from poseprior import media
+from poseprior.arrays import IntArray
 from poseprior.errors import PosepriorError
 from poseprior.filenames import counting_order, is_video
+from poseprior.io import file_names
 from poseprior.io.images import ImageFolder
 from poseprior.io.videos import video_of
+from poseprior.poses import Poses
 
 Key = int | str
 """A frame's number, or an image's name."""
@@ -41,6 +44,13 @@ class Pictures:
         """Return the video in the folder that a file of poses is named after, or else all this."""
         video = poses and video_of(poses, self.videos)
         return Pictures(video) if video else self
+
+    def keys(self, poses: Poses, frames: IntArray | None) -> list[Key] | None:
+        """Return which picture each pose is in: the image that it names, or else its frame."""
+        if poses.images is not None and self.path.is_dir():
+            names = file_names(poses)
+            return [names.get(label, label) for label in map(str, poses.images.tolist())]
+        return list(frames.tolist()) if self.numbered and frames is not None else None
 
     def lacking(self, key: Key) -> str | None:
         """Return why there is no such picture, as far as can be told without reading it."""

@@ -12,9 +12,8 @@ from PIL import Image
 from poseprior import media
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError
-from poseprior.io import file_names
 from poseprior.io.images import fits
-from poseprior.io.pictures import Key, Pictures
+from poseprior.io.pictures import Pictures
 from poseprior.report.excerpt import Excerpt
 from poseprior.report.survey import Survey
 from poseprior.wording import counted
@@ -38,11 +37,12 @@ def thumbnails(
 
     The sentences say why some poses have none.
     """
-    keys = _keys(pictures, survey, excerpt)
+    poses = excerpt.refinement.poses
+    keys = pictures.keys(poses, survey.steps[excerpt.rows] if survey.video else poses.frames)
     if keys is None:
         remedy = "" if pictures.numbered else " To see them on a video, run poseprior overlay."
         return {}, [f"These poses name no images.{remedy}"]
-    order = order[excerpt.refinement.poses.present[order].any(axis=1)]
+    order = order[poses.present[order].any(axis=1)]
     most = min(_MOST_FRAMES if survey.video else _MOST_STILLS, int(room / _FEWEST_BYTES))
     wanted = defaultdict(list)
     for position in order[:most].tolist():
@@ -74,16 +74,6 @@ def thumbnails(
         f"No picture is shown for {counted(count, 'pose')}: {problem}."
         for problem, count in problems.items()
     ]
-
-
-def _keys(pictures: Pictures, survey: Survey, excerpt: Excerpt) -> list[Key] | None:
-    """Return which picture each pose of the excerpt is in, if the poses say."""
-    poses = excerpt.refinement.poses
-    if poses.images is not None and pictures.path.is_dir():
-        names = file_names(survey.header.poses)
-        return [names.get(label, label) for label in map(str, poses.images.tolist())]
-    frames = survey.steps[excerpt.rows] if survey.video else poses.frames
-    return list(frames.tolist()) if pictures.numbered and frames is not None else None
 
 
 def _cut(picture: media.Picture, excerpt: Excerpt, position: int) -> Thumbnail | str:

@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import maximum_filter1d
 
-from poseprior import io
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.detect.crops import Patch, boxes_around
 from poseprior.detect.examples import CONTEXT, Example
@@ -230,16 +229,15 @@ class Recording:
         return self.poses.images is not None and self.pictures.path.is_dir()
 
     def _keys(self, rows: IntArray) -> list[Key]:
-        images, frames = self.poses.images, self.poses.frames
-        if images is not None and self._named:
-            names = io.file_names(self.poses)
-            return [names.get(label, label) for label in map(str, images[rows].tolist())]
-        if frames is None and images is not None and images.dtype.kind not in "iu":
+        poses = self.poses.take(rows)
+        frames = poses.frames
+        if frames is None and (poses.images is None or poses.images.dtype.kind in "iu"):
+            frames = rows if poses.images is None else poses.images
+        if (keys := self.pictures.keys(poses, frames)) is None:
             raise PosepriorError(
                 f"{self.pictures.path}: expected a folder, since the poses name their images"
             )
-        numbers = images if frames is None else frames
-        return list((rows if numbers is None else numbers[rows]).tolist())
+        return keys
 
     def _framed(self, row: int) -> tuple[FloatArray, FloatArray]:
         """Return the points that a row's crop must hold, and its box.
