@@ -121,3 +121,13 @@ def test_rows_that_were_not_looked_at_are_as_without_the_picture():
     result = with_picture(poses, [peaks], [masses], video=False)
     np.testing.assert_array_equal(result.xy[100:], alone.xy[100:])
     assert misses(result.xy, TRUTH)[:100].mean() < misses(alone.xy, TRUTH)[:100].mean()
+
+
+def test_a_rare_pose_that_the_picture_shows_is_not_left_at_the_detector_s_guess():
+    rare, truth = slice(None, None, 20), TRUTH.copy()
+    truth[rare, PAW] += np.random.default_rng(0).normal(0, SIZE / 3, truth[rare, PAW].shape)
+    poses = track(jittered(truth))
+    poses.xy[rare, PAW] += 2 * SIZE
+    poses.scores[rare, PAW] = 0.05
+    result = with_picture(poses, [jittered(truth, seed=1)], [everywhere(0.98)], video=False)
+    assert np.quantile(misses(result.xy, truth)[rare, PAW], 0.8) < 0.05

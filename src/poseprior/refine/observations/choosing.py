@@ -140,4 +140,6 @@ def _accounted(
     confidence = np.where(
         vouched | np.isnan(confidence), confidence, np.fmin(confidence, candidates.in_view)
     )
+    if estimate.rejected is not None:  # What a refiner leaves in place is the chosen point.
+        estimate = replace(estimate, rejected=estimate.rejected & ~(elsewhere & followed))
     return replace(estimate, confidence=confidence, reasons=reasons, supported=seconded & followed)
