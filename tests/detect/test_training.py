@@ -8,10 +8,11 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from toy_animals import FAST, NAMES
+from toy_animals import FAST, NAMES, write_clip
 
 from poseprior import io
 from poseprior.detect import Recipe, backbones, detect, load_detector, train_detector
+from poseprior.detect.footage import Footage
 from poseprior.errors import PosepriorError
 from poseprior.evaluate import evaluate
 from poseprior.poses import Poses
@@ -122,6 +123,18 @@ def test_predictions_are_not_taken_for_labels(toys, tmp_path):
     io.create(replace(labels, scores=np.full((len(labels), 4), 0.3)), tmp_path / "labels.json")
     with pytest.raises(PosepriorError, match="found predictions"):
         train(tmp_path, tmp_path / "model.safetensors")
+
+
+def test_frames_of_several_videos_are_not_all_taken_for_one_video_s(toys, tmp_path):
+    xy = io.load(toys / "labels.json").xy
+    film, both = write_clip(tmp_path / "one.mov", xy[:6, None]), tmp_path / "both.csv"
+    rows = [["scorer", *["me"] * 8], ["bodyparts", *np.repeat(NAMES, 2)], ["coords", *"xy" * 4]]
+    rows += [[row % 6, *xy[row].ravel()] for row in range(12)]
+    both.write_text("\n".join(",".join(map(str, row)) for row in rows))
+    with pytest.raises(PosepriorError, match=r"both\.csv: training on a video takes .* one video"):
+        train_detector(both, film, tmp_path / "model.safetensors", Recipe(**FAST, steps=1))
+    with pytest.raises(PosepriorError, match=r"both\.csv: --boxes .* one video"):
+        Footage(film, both)
 
 
 def test_files_of_others_are_not_replaced(toys, tmp_path):

@@ -13,11 +13,13 @@ from PIL import Image
 from poseprior import io
 from poseprior.arrays import FloatArray
 from poseprior.detect.crops import Framing
-from poseprior.errors import PosepriorError
+from poseprior.errors import PosepriorError, concerning
 from poseprior.io import faults_of
 from poseprior.io.images import ImageFolder
 from poseprior.io.patching.json_text import JsonText
 from poseprior.io.patching.json_text import boxes as box_array
+from poseprior.refine.observations.candidates import check_one_video
+from poseprior.wording import option
 
 ImageId = int | str
 
@@ -126,6 +128,8 @@ def _coco_boxes(path: Path) -> Regions:
 
 def _poses(path: Path) -> Regions:
     poses = io.load(path)
+    with concerning(path):
+        check_one_video(poses.take(poses.present.any(axis=1)), option("boxes"))
     keys = poses.frames if poses.images is None else poses.images
     keys = np.arange(len(poses)) if keys is None else keys
     names = dict(enumerate(poses.track_names))

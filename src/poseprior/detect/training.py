@@ -35,6 +35,7 @@ from poseprior.neural.training import (
     optimise,
 )
 from poseprior.poses import Poses, body_size
+from poseprior.refine.observations.candidates import check_one_video
 from poseprior.wording import option
 
 Log = Callable[[str], None]
@@ -191,6 +192,8 @@ def _read_labels(path: Path, images: Path) -> Poses:
 
 
 def _frame_numbers(labels: Poses, video: Path) -> IntArray:
+    with concerning(labels.source):
+        check_one_video(labels.take(labels.present.any(axis=1)), "training on a video")
     if labels.images is None:
         return np.arange(len(labels)) if labels.frames is None else labels.frames
     # DeepLabCut names a labelled frame for its video and its number.

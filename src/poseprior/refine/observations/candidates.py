@@ -17,9 +17,14 @@ def check_source(poses: Poses, name: str) -> None:
     """Refuse poses for which the option ``name`` could not find the same pictures elsewhere."""
     if poses.labels:
         raise PosepriorError(f"{option(name)} is for predictions, and these are people's labels")
+    check_one_video(poses, option(name))
+
+
+def check_one_video(poses: Poses, use: str) -> None:
+    """Refuse poses whose frame numbers could mean several pictures, for the named ``use``."""
     if poses.frames is not None and poses.videos is not None and len(np.unique(poses.videos)) > 1:
         raise PosepriorError(
-            f"{option(name)} takes the poses of one video, and these are of several: "
+            f"{use} takes the poses of one video, and these are of several: "
             "give each video a file of its own"
         )
 
