@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 from poseprior import io
@@ -34,17 +34,17 @@ class FootageRun(Run):
     def refine(self, jobs: Sequence[Job]) -> Batch:
         self.request = replace(self.request, fingerprint=f"{self.request.fingerprint}+footage")
         everything = footage.checked(self.path, [job.source for job in jobs])
-        self._pictures: dict[Job, Pictures] = {}
+        self.pictures: dict[Job, Pictures] = {}
         for job in jobs:
             try:
-                self._pictures[job] = everything.of(job.source)
+                self.pictures[job] = everything.of(job.source)
             except PosepriorError as error:
                 self._outcome.failed[job.source] = str(error)
         contents = cache(_contents)
-        self._states = {job: contents(each.path) for job, each in self._pictures.items()}
-        batch = super().refine(list(self._pictures))
+        self.states = {job: contents(each.path) for job, each in self.pictures.items()}
+        batch = super().refine(list(self.pictures))
         done = [job for job in jobs if job.source in batch.outputs]
-        batch.footage = {job.source: self._pictures[job].path for job in done}
+        batch.footage = {job.source: self.pictures[job].path for job in done}
         return batch
 
     def _inspect(self, jobs: Sequence[Job]) -> list[Input]:
@@ -52,78 +52,85 @@ class FootageRun(Run):
 
         def outdated(found: Input) -> Input:
             run = (sidefile.record(found.job.target) or {}).get("run", {})
-            if found.earlier and run.get("footage") != self._states[found.job]:
+            if found.earlier and run.get("footage") != self.states[found.job]:
                 return replace(found, earlier=replace(found.earlier, intact=False))
             return found
 
         return list(map(outdated, super()._inspect(jobs)))
 
     def _write(self, chosen: list[tuple[Input, PriorChoice]], prior: Prior | None) -> None:
-        groups = [chosen] if prior else [[each] for each in chosen]
-        for group in groups:
+        outcome = self._outcome
+        for group in [chosen] if prior else [[each] for each in chosen]:
             inputs, choice = [found for found, _ in group], group[0][1]
-            self._outcome.finished += [found.job for found in inputs if choice.finished(found)]
-            if not all(map(choice.finished, inputs)):
-                self._write_group(inputs, choice, prior)
+            outcome.finished += [found.job for found in inputs if choice.finished(found)]
+            left = [s for s in inputs if not (choice.finished(s) or s.job.source in outcome.failed)]
+            tasks = [Task(found.job.source, 0, 0, (found,)) for found in left]
+            work = _Group(self, inputs, choice, prior, outcome.notes).refine
+            written = self._map("Refining", work, tasks)
+            outcome.refined |= {left[at].job: each for at, each in written.items()}
 
-    def _write_group(self, inputs: list[Input], choice: PriorChoice, prior: Prior | None) -> None:
-        settings, outcome = self.request.settings, self._outcome
-        taught_by = [found for found in inputs if choice.learnt_from(found)] or inputs
-        name = json_digest([choice.name, sorted({self._states[each.job] for each in taught_by})])
+
+@dataclass
+class _Group:
+    """Inputs that share a head. The first whose footage passes its checks has it made.
+
+    Attributes:
+        prior: None for a lone input, until it has learnt its own.
+        notes: The summary's, to add to.
+        unsaved: Where a head that was just taught goes, once it has refined a file.
+    """
+
+    run: FootageRun
+    inputs: list[Input]
+    choice: PriorChoice
+    prior: Prior | None
+    notes: list[str]
+    head: footage.Footage | None = None
+    unsaved: Path | None = None
+
+    def refine(self, found: Input) -> Written:
+        recording, state = self._recording(found.job), self.run.states[found.job]
+        self.head = self.head or self._head(recording)
+        result = self.head.refine(recording)
+        how = {"prior": self.choice.name, "learnt_from": self.choice.learnt_from(found)}
+        write(found, [result], self.run.request, how | {"footage": state})
+        if self.unsaved and self.head.ready:
+            check_target(self.unsaved, force=True)  # Only a copy of this head can have its name.
+            self.head.observer.save(self.unsaved)
+            self.notes.append(f"Saved what was learnt from the footage: {self.unsaved}")
+            self.unsaved = None
+        return Written.of(result)
+
+    def _recording(self, job: Job) -> Recording:
+        settings = self.run.request.settings
+        contents = sampling.scan([io.load(job.source, settings.image_size)], settings)
+        if self.prior is None:
+            samples = sampling.samples([contents], settings)
+            self.prior = pipeline.learn(samples, settings, self.run.start)
+        return Recording.of(job, contents, self.prior, settings, self.run.pictures[job])
+
+    def _head(self, first: Recording) -> footage.Footage:
+        """Restore the head or teach it, without reading ``first`` again."""
+        assert self.prior
+        run, inputs = self.run, self.inputs
+        jobs = [s.job for s in list(filter(self.choice.learnt_from, inputs)) or inputs]
+        name = json_digest([self.choice.name, sorted({run.states[job] for job in jobs})])
         saved = inputs[0].job.root / f"footage-{name[:12]}.safetensors"
+        head = footage.Footage(self.prior, run.request.settings.seed, run.weights)
+        if saved.is_file() and not run.request.afresh:
+            head.restore(saved)
+            self.notes.append(f"Reused what was learnt from the footage: {saved}")
+            return head
+        jobs = [job for job in jobs if run.pictures[job].path.is_file()] or jobs
+        jobs = jobs[:: 1 + (len(jobs) - 1) // _MOST_TEACHERS]
+        head.teach(self._teachers(jobs, first), len(jobs))
+        self.unsaved = saved
+        return head
 
-        @lru_cache(1)
-        def contents(job: Job) -> sampling.Contents:
-            return sampling.scan([io.load(job.source, settings.image_size)], settings)
-
-        @cache
-        def shared() -> footage.Footage:
-            samples = [] if prior else sampling.samples([contents(inputs[0].job)], settings)
-            own = prior or pipeline.learn(samples, settings, self.start)
-            return footage.Footage(own, settings.seed, self.weights)
-
-        @lru_cache(1)
-        def recording(job: Job) -> Recording:
-            return Recording.of(job, contents(job), shared().prior, settings, self._pictures[job])
-
-        def teachers(some: list[Input]) -> Iterator[Recording]:
-            for found in some:
-                with suppress(PosepriorError):  # It is reported when its own turn comes.
-                    yield recording(found.job)
-
-        @cache
-        def prepare() -> bool:
-            """Restore the head, or teach it and say so."""
-            if saved.is_file() and not self.request.afresh:
-                shared().restore(saved)
-                outcome.notes.append(f"Reused what was learnt from the footage: {saved}")
-                return False
-            filmed = [each for each in taught_by if self._pictures[each.job].path.is_file()]
-            some = filmed or taught_by
-            some = some[:: 1 + (len(some) - 1) // _MOST_TEACHERS]
-            shared().teach(teachers(some), len(some))
-            return True
-
-        @cache
-        def save() -> None:
-            check_target(saved, force=True)  # Only a copy of this head can be under its name.
-            shared().observer.save(saved)
-            outcome.notes.append(f"Saved what was learnt from the footage: {saved}")
-
-        def refine(found: Input) -> Written:
-            own, head = recording(found.job), shared()
-            taught = prepare()
-            result = head.refine(own)
-            how = {"prior": choice.name, "learnt_from": choice.learnt_from(found)}
-            write(found, [result], self.request, how | {"footage": self._states[found.job]})
-            if taught and head.ready:
-                save()
-            return Written.of(result)
-
-        left = [s for s in inputs if not choice.finished(s) and s.job.source not in outcome.failed]
-        tasks = [Task(found.job.source, 0, 0, (found,)) for found in left]
-        written = self._map("Refining", refine, tasks)
-        outcome.refined |= {left[at].job: each for at, each in written.items()}
+    def _teachers(self, jobs: list[Job], first: Recording) -> Iterator[Recording]:
+        for job in jobs:
+            with suppress(PosepriorError):  # It is reported when its own turn comes.
+                yield first if job == first.key else self._recording(job)
 
 
 def _contents(path: Path) -> str:
