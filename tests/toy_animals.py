@@ -58,6 +58,17 @@ def write_set(folder, count, seed=0):
     return folder
 
 
+def write_yolo(run, poses, size=FRAME, tracked=False):
+    """Write the labels/ that Ultralytics saves for walk.mov, with no file for an empty frame."""
+    (run / "labels").mkdir(parents=True)
+    names = list(poses.names)
+    (run / "data.yaml").write_text(f"kpt_shape: [{len(names)}, 3]\nkpt_names: {{0: {names}}}")
+    for frame, xy, scores in zip(poses.frames, poses.xy / size, poses.scores, strict=True):
+        line = [0, *xy.mean(axis=0), *np.ptp(xy, axis=0), *np.c_[xy, scores].ravel()]
+        np.savetxt(run / "labels" / f"walk_{frame + 1}.txt", [line + [1] * tracked], "%.7g")
+    return run / "labels"
+
+
 def write_clip(path, frames):
     """Write a lossless video, given the poses in each frame."""
     rng = np.random.default_rng(0)

@@ -9,6 +9,7 @@ import pytest
 from poseprior import io
 from poseprior.errors import PosepriorError
 from poseprior.evaluate import evaluate
+from poseprior.evaluate.pairing import answers
 from poseprior.poses import Poses, body_size
 from poseprior.schemes import built_in_schemes
 
@@ -79,6 +80,13 @@ def test_labelled_images_are_paired_with_the_frames_of_their_own_video():
         evaluate(replace(predictions, source=Path("m12.h5")), stills(XY, paths))
 
 
+def test_ultralytics_counts_the_frames_in_its_names_from_one(tmp_path):
+    predictions = stills(XY, ["walk_1", "walk_2", "walk_3"], source=tmp_path)
+    assert evaluate(predictions, video(XY, [0, 1, 2])).pck == 100
+    photographs = replace(predictions, images=np.array(["walk_1.png", "walk_2.png", "walk_3.png"]))
+    assert evaluate(photographs, video(XY, [1, 2, 3])).pck == 100
+
+
 def test_the_labels_of_another_video_are_refused():
     labels = stills(XY[:1], ["labeled-data/m4/img004.png"])
     for name in ("m4DLC_resnet50.h5", "m4_smallDLC_resnet50.h5", "renamed.h5"):
@@ -111,6 +119,16 @@ def test_one_prediction_answers_one_label():
     result = evaluate(stills(twins, [1, 1]), stills(XY[:1], [1]))
     assert result.mean_error.pixels == 0
     assert result.notes == ("Further predicted animals in the labelled pictures, not scored: 1.",)
+
+
+def test_training_pairs_keep_a_detector_s_errors_but_not_another_animal():
+    labels, half_wrong, other = stills(XY[:2], [0, 0]), XY[0] + [[0], [0], [40], [40]], XY[1] + 500
+    given = answers(stills(np.stack([other, half_wrong]), [0, 0]), labels, None)
+    np.testing.assert_array_equal(given.xy[0], half_wrong)
+    assert not given.present[1].any()
+    # With one animal to a picture, there is no other that it could be.
+    given = answers(stills(XY + 500, [0, 1, 2]), stills(XY, [0, 1, 2]), None)
+    np.testing.assert_array_equal(given.xy, XY + 500)
 
 
 def test_crowded_animals_get_the_best_assignment():

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from toy_animals import write_yolo
 from tracks import NAMES, NOSE, PAW, SIZE, dog, faulty, jittered, misses, track
 
 import poseprior
 from poseprior import Poses, io
 from poseprior.errors import PosepriorError
 
-TRUTH = dog()
+TRUTH, WIDE = dog(), (4096, 2160)
 
 
 def members(count=3, share=0.008):
@@ -142,6 +143,17 @@ def test_the_command_writes_one_file_without_torch(tmp_path, command):
         done = command("refine", *arguments, "--ensemble")
         assert done.returncode == 1
         assert message in done.stderr
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_yolo_folders_pair_frame_by_frame_with_each_other_and_a_table(tmp_path, tracked):
+    one, two, three = members()
+    io.create(three, tmp_path / "walk.csv")
+    first = write_yolo(tmp_path / "one", one.take(slice(5, None)), WIDE, tracked)
+    inputs = [first, write_yolo(tmp_path / "two", two, WIDE, not tracked), tmp_path / "walk.csv"]
+    batch = poseprior.refine_files(inputs, ensemble=True, image_size=WIDE)
+    plain = merged([one.take(slice(5, None)), two, three], video=tracked)
+    assert np.quantile(misses(io.load(batch.outputs[first]).xy, plain.xy), 0.99) < 0.002
 
 
 def test_real_networks_merge_better_than_their_median(data):

@@ -13,7 +13,7 @@ import torch
 from click.testing import CliRunner
 from PIL import Image
 from torch.nn import functional
-from toy_animals import NAMES, picture_of, random_pose, write_clip
+from toy_animals import NAMES, picture_of, random_pose, write_clip, write_yolo
 
 import poseprior
 from poseprior import Poses, io
@@ -151,6 +151,20 @@ def test_other_footage_is_refused_and_nothing_is_written(tmp_path, frames, scale
     assert done.exit_code == 1
     assert message in done.output
     assert not list((tmp_path / "out").rglob("*"))
+
+
+@pytest.mark.parametrize("option", ["--video", "--separately"])
+def test_untracked_yolo_labels_find_their_frames_by_name(project, tmp_path, option):
+    frames = np.delete(np.arange(FRAMES), [0, 60, 61, 62])
+    labels = write_yolo(tmp_path, detected(wandering(0)).take(frames))
+    film = project / "videos" / "walk.mov"
+    done = run("refine", labels, "--footage", film, "--image-size", "160x120", option)
+    assert done.exit_code == 0, done.output
+    result, lost = poseprior.load_refinement(labels / "refined"), np.isin(frames, np.r_[LOST])
+    errors = misses(result.xy, wandering(0)[frames])
+    assert np.median(errors[:, 1:]) < 0.02
+    if option == "--video":
+        assert np.median(errors[lost, NOSE]) < 0.05
 
 
 def test_a_lag_is_noticed_by_a_method_that_does_not_use_time(tmp_path):

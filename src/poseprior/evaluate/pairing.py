@@ -10,6 +10,7 @@ from poseprior import io
 from poseprior.arrays import BoolArray, FloatArray, IntArray
 from poseprior.errors import PosepriorError
 from poseprior.filenames import IMAGE_SUFFIXES
+from poseprior.io.videos import yolo_frames
 from poseprior.poses import Poses, body_size
 from poseprior.schemes import resolve
 from poseprior.schemes.matching import pair_names
@@ -101,7 +102,8 @@ def pair(predictions: Poses, labels: Poses, sizes: FloatArray, scheme: str | Non
 def answers(predictions: Poses, labels: Poses, scheme: str | None) -> Poses:
     """Return the predictions in the rows and columns of the labels, NaN where there are none.
 
-    Where there are several animals, one whose points are mostly far off is another animal.
+    Where there are several animals, one whose points are mostly far off is another animal: it
+    should neither vote in an ensemble nor be learnt from as a detector's error.
     """
     predicted_in, labelled_in = number_pictures(predictions, labels)
     lone = all(len(np.unique(each)) == len(each) for each in (predicted_in, labelled_in))
@@ -254,6 +256,8 @@ def _endings(path: Parts) -> list[Parts]:
 
 def _frames_of_images(stills: Poses, video: Poses) -> IntArray:
     """Read frame numbers from names such as DeepLabCut's ``labeled-data/VIDEO/img0042.png``."""
+    if (numbers := yolo_frames(stills)) is not None:
+        return numbers
     names = _file_names(stills)
     if _has_ids(stills) and names == _images(stills):
         ids = np.array(names, int)

@@ -14,7 +14,7 @@ from poseprior.errors import PosepriorError
 from poseprior.filenames import counting_order, is_video
 from poseprior.io import file_names
 from poseprior.io.images import ImageFolder
-from poseprior.io.videos import video_of
+from poseprior.io.videos import video_of, yolo_frames
 from poseprior.poses import Poses
 
 Key = int | str
@@ -50,6 +50,7 @@ class Pictures:
         if poses.images is not None and self.path.is_dir():
             names = file_names(poses)
             return [names.get(label, label) for label in map(str, poses.images.tolist())]
+        frames = frames if (named := yolo_frames(poses)) is None else named
         return list(frames.tolist()) if self.numbered and frames is not None else None
 
     def lacking(self, key: Key) -> str | None:

@@ -1,14 +1,20 @@
-"""Which video a file of poses came from, going by the names that DeepLabCut and SLEAP give."""
+"""Which video, and which of its frames, poses came from, by the names that detectors give."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
+from poseprior.arrays import IntArray
 from poseprior.errors import PosepriorError
+from poseprior.io.formats import container
+from poseprior.poses import Poses
 from poseprior.wording import some
 
 _AFTER_THE_VIDEO = r"(\.|DLC|DeepCut|_superanimal)"
 _SLEAP_PROJECT = r"(.+\.\d{3}_)?"
+_YOLO_FRAME = re.compile(r"(.+)_([1-9]\d{0,11})")
 
 
 def video_of(poses: Path, videos: Iterable[Path]) -> Path | None:
@@ -36,3 +42,16 @@ def video_of(poses: Path, videos: Iterable[Path]) -> Path | None:
             f"{poses}: expected one video of this name, found {some(list(map(str, best)))}"
         )
     return best[0] if best else None
+
+
+def yolo_frames(poses: Poses) -> IntArray | None:
+    """Return the frames, from 0, of YOLO predictions that Ultralytics named walk_1, walk_2...
+
+    Without ids or their video they are read as photographs, which may be named so too.
+    """
+    if poses.images is None or poses.labels or not poses.source:
+        return None
+    found = [match for name in poses.images if (match := _YOLO_FRAME.fullmatch(str(name)))]
+    filmed = len(found) == len(poses) and len({match[1] for match in found}) <= 1
+    numbers = np.array([int(match[2]) - 1 for match in found], int)
+    return numbers if filmed and container(poses.source) == "yolo" else None

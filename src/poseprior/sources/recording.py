@@ -61,10 +61,11 @@ class Recording:
     ) -> Self:
         """Refine the points alone, and refuse footage that plainly is not theirs."""
         check_source(contents.poses, "footage")
-        repair = Settings().repair - {Reason.IDENTITY}
-        freely = replace(settings, repair=repair, keep=(), keep_scores=False)
-        alone = windows.refined_whole(contents.poses, pipeline.adapt(contents, prior, freely))
         model = pipeline.adapt(contents, prior, settings)
+        freely = replace(settings, repair=Settings().repair, keep=(), keep_scores=False)
+        free = model if freely == settings else pipeline.adapt(contents, prior, freely)
+        in_place = replace(freely, repair=freely.repair - {Reason.IDENTITY})
+        alone = windows.refined_whole(contents.poses, replace(free, settings=in_place))
         recording = cls(key, contents.poses, model, alone, pictures)
         deque(recording.examples(recording.checked), maxlen=0)  # finds their problems
         recording.check_pictures(recording.checked)
@@ -189,7 +190,7 @@ class Recording:
                 np.where(sure, self.alone.xy[rows], np.nan),
                 float(np.median(self.sizes[rows])),
             )
-            synchrony.check(self.pictures, self.poses.frames[rows], xy, size)
+            synchrony.check(self.pictures, np.array(self._keys(rows)), xy, size)
 
     def examples(self, rows: IntArray) -> Iterator[Example]:
         """Cut the animals in these rows out of their pictures, in the pictures' order."""
