@@ -128,13 +128,14 @@ def _coco_boxes(path: Path) -> Regions:
 
 def _poses(path: Path) -> Regions:
     poses = io.load(path)
+    shown = np.flatnonzero(poses.present.any(axis=1))
     with concerning(path):
-        check_one_video(poses.take(poses.present.any(axis=1)), option("boxes"))
+        check_one_video(poses.take(shown), option("boxes"))
     keys = poses.frames if poses.images is None else poses.images
     keys = np.arange(len(poses)) if keys is None else keys
     names = dict(enumerate(poses.track_names))
     regions = defaultdict(list)
-    for row in np.flatnonzero(poses.present.any(axis=1)):
+    for row in shown:
         number = -1 if poses.tracks is None else int(poses.tracks[row])
         track = None if number < 0 else names.get(number, str(number))
         regions[keys[row].item()].append(Region(xy=poses.xy[row], track=track))

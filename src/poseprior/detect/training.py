@@ -192,8 +192,9 @@ def _read_labels(path: Path, images: Path) -> Poses:
 
 
 def _frame_numbers(labels: Poses, video: Path) -> IntArray:
+    shown = np.flatnonzero(labels.present.any(axis=1))
     with concerning(labels.source):
-        check_one_video(labels.take(labels.present.any(axis=1)), "training on a video")
+        check_one_video(labels.take(shown), "training on a video")
     if labels.images is None:
         return np.arange(len(labels)) if labels.frames is None else labels.frames
     # DeepLabCut names a labelled frame for its video and its number.
