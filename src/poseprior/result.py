@@ -40,9 +40,10 @@ class Result(Refinement):
         return "\n".join([*Tally.of(self).sentences(), *map(verdict, self.checks), *self.notes])
 
     def changes(self) -> "DataFrame":
-        """Return a Polars table with a row for each point that was repaired or left undecided.
+        """Return a Polars table with a row for each point that changed or was left undecided.
 
-        Its ``action`` is "repaired", "rejected" (only a low score) or "flagged" (not even that).
+        Its ``action`` is "repaired", "rejected" (only a low score), "flagged" (not even that) or
+        "retracked" (only given back to its animal, with the rest of its pose).
         """
         from poseprior.report.changes import changes
 

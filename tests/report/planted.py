@@ -1,4 +1,4 @@
-"""Refinements whose every change is known, made without a refiner."""
+"""Refinements whose every change is known, nearly all made without a refiner."""
 
 from dataclasses import fields, replace
 from fractions import Fraction
@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
+import poseprior
 from poseprior import demo
 from poseprior.poses import Estimate, Poses, Reason, SelfCheck
 from poseprior.refine import outcome
@@ -60,6 +61,18 @@ def left_undecided(refined, rows, keypoint, rejected=False):
     refined.reasons[at], refined.repaired[at] = Reason.OUTLIER, rejected
     if rejected:
         refined.poses.scores[at] = refined.confidence[at] = 0.05
+
+
+def switched_back(slots):
+    """Rex and Fido, refined after a tracker exchanged them in frames 20 to 29.
+
+    In frame 25, Rex's nose (row 51) is also astray.
+    """
+    fido = walk(60, seed=1)
+    pair = together({"Rex": walk(60), "Fido": replace(fido, xy=fido.xy + np.array([0, 900]))})
+    pair.xy[40:60] = pair.xy[np.arange(40, 60) ^ 1]
+    pair.xy[51, 0] += (0, 150)
+    return poseprior.refine(replace(pair, slots=slots), species="dog")
 
 
 def as_stills(poses, images):

@@ -9,12 +9,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from report.planted import PASSED, as_stills, film, left_undecided, refinement, together, walk
+from report.planted import (
+    PASSED,
+    as_stills,
+    film,
+    left_undecided,
+    refinement,
+    switched_back,
+    together,
+    walk,
+)
 
 from poseprior.media import open_video
 from poseprior.poses import Poses, Reason
 from poseprior.report import frames_to_relabel, section, write_report
-from poseprior.report.style import AFTER, MARKS, SIDE_COLOURS
+from poseprior.report.style import AFTER, BEFORE, MARKS, SIDE_COLOURS
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -192,6 +201,7 @@ def test_the_trace_zooms_and_pans_in_step_with_the_player(read):
         "return b - a === 4; }"
     )
     assert window(page)[0] <= 620 <= window(page)[1]
+    expect(page.locator("#traces .tip")).to_be_hidden()
     point_at(page, frame := window(page)[0] + 1)
     page.mouse.down()
     page.mouse.up()
@@ -226,6 +236,12 @@ def test_a_swap_shows_over_noise_and_the_filter_reaches_every_marker(read):
             assert len(painted(page, chart, shown)) > 0 == len(painted(page, chart, hidden))
         assert [pin.is_visible() for pin in pins] == [word == "swap", word == "noise"]
         expect(page.locator("#events .event:visible .badge")).to_have_text([word])
+
+
+def test_a_lone_swap_shows_among_thousands_of_noise_markers(read):
+    faults = [(slice(None), NOSE, Reason.NOISE, (0, -20)), (1500, NOSE, Reason.SWAP, (0, -9))]
+    page = read({"dog.csv": refinement(walk(3000), faults)})
+    assert len(painted(page, "#traces canvas", MARKS[Reason.SWAP].colour)) > 40
 
 
 def test_an_hour_stays_small_and_keeps_its_largest_change(read):
@@ -320,7 +336,8 @@ def test_a_batch_says_which_file_each_part_is_about_and_starts_each_afresh(read)
 def test_a_narrow_screen_keeps_the_picture_its_controls_and_the_names(read):
     name = "cohort_2/mouse_17_openfieldDLC_resnet50_shuffle1_200000.csv"
     refined = refinement(walk(), FAULTS)
-    page = read({name: refined, "other.csv": refined})
+    pair = refinement(together({"female": walk(9), "male": walk(9)}))
+    page = read({name: refined, "other.csv": pair})
     page.set_viewport_size({"width": 390, "height": 700})
     page.locator(".event", has_text="swap").click()
     for part in ("#before", "#after", "#play", "#slider", "#position"):
@@ -330,6 +347,10 @@ def test_a_narrow_screen_keeps_the_picture_its_controls_and_the_names(read):
     assert labels.evaluate_all("labels => labels.map(l => l.offsetHeight < 25)") == [True] * 35
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert re.match(r"frame 80\s+swap", hover(page, 80))
+    page.select_option("#file-name", label="other.csv")
+    expect(page.locator("#animal")).to_be_in_viewport(ratio=1)
+    for part in ("#file-name", "#animal"):
+        assert page.locator(part).bounding_box()["width"] > 80
 
 
 def test_each_animal_is_drawn_whole_with_its_sides_and_has_its_own_counts(read):
@@ -354,6 +375,8 @@ def test_each_animal_is_drawn_whole_with_its_sides_and_has_its_own_counts(read):
         page.get_by_role("button", name=name, exact=True).click()
         expect(page.locator("#keypoints button").first).to_have_text(worst)
         expect(page.locator("#by-keypoint h2")).to_contain_text(name)
+        pins = page.locator("#pins button:visible")
+        expect(pins).to_have_count(page.locator(".event", has_text=name).count())
 
     page.locator("#slider").fill("30")
     middle, left, right = (painted(page, "#after", colour) for colour in SIDE_COLOURS)
@@ -362,6 +385,40 @@ def test_each_animal_is_drawn_whole_with_its_sides_and_has_its_own_counts(read):
     assert (drawn > 10).all()
     assert (drawn < (box["width"] - 10, box["height"] - 10)).all()
     assert np.ptp(drawn[:, 0]) / np.ptp(drawn[:, 1]) == pytest.approx(80 / 60, rel=0.1)
+
+
+def test_a_switch_between_animals_shows_as_one(read):
+    page = read({"pair.h5": switched_back(slots=True)})
+    expect(page.locator(".reasons li").first).to_contain_text("0 points and 20 poses")
+    assert cells(page, "#animal-counts", "Rex")[3] == "0 points, 10 poses"
+    events = page.locator("#events .event")
+    expect(events.first).to_contain_text("frame 20, Rexwas on the track of Fido for 10 frames")
+    assert not re.search(r"\d{3}% of body size", page.inner_text("#events"))
+    expect(page.locator("#repairs-here")).to_contain_text("was on the track of Fido")
+    assert re.match(r"frame 22, Rex\s+identity was on the track of Fido", hover(page, 22))
+    assert re.match(r"frame 25, Rex\s+outlier moved 1\d\d px", hover(page, 25))
+    assert len(painted(page, "#timeline canvas", MARKS[Reason.IDENTITY].colour))
+    # The input's line leaves for the other animal, far down the picture, and the output's stays.
+    grey, blue = (painted(page, "#traces canvas", colour) for colour in (BEFORE, AFTER))
+    lowest = blue[:, 1].max()
+    assert ((grey[:, 1] > lowest + 40) & (grey[:, 1] < 250)).any()
+
+
+def test_stills_show_rejected_points_and_fills_that_their_scores_disown(read):
+    stills = refinement(as_stills(walk(3), list("abc")), [(1, TAIL, Reason.FILLED, 0)])
+    stills.poses.scores[1, TAIL] = 0.1  # Its confidence is 0.8.
+    left_undecided(stills, 1, NOSE, rejected=True)
+    left_undecided(stills, 2, PAW)
+    page = read({"stills.json": stills})
+    expect(page.locator("#summary")).to_contain_text("For 1 repaired point, the new position is")
+    chips = page.locator("#repairs-here button")
+    expect(chips).to_contain_text(["tail_end10% sure", "nosenot moved, score lowered to 0.05"])
+    page.locator("#gallery .card", has_text=NAMES[PAW]).click()
+    expect(chips).to_contain_text(["doubted, but not moved"])
+    page.get_by_role("button", name="An even sample").click()
+    expect(page.locator("#gallery .card > span")).to_have_text(
+        ["0 points repaired", "1 point repaired, 1 undecided", "0 points repaired, 1 undecided"]
+    )
 
 
 def test_the_checks_give_crossings_bones_speeds_and_doubts(read):

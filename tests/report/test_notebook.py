@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
-from report.planted import as_stills, left_undecided, refinement, together, walk
+from report.planted import as_stills, left_undecided, refinement, switched_back, together, walk
 
+import poseprior
 from poseprior.errors import PosepriorError
 from poseprior.poses import Reason
 from poseprior.result import Result
@@ -49,6 +50,33 @@ def test_changes_has_a_row_for_each_repair_and_each_doubt(pair):
     assert (rejected["score_before"], rejected["score_after"]) == (1, 0.05)
 
 
+@pytest.mark.parametrize("slots", [True, False])
+def test_a_switch_between_animals_is_not_taken_for_a_leap_of_each_point(slots):
+    result = switched_back(slots)
+    table = result.changes()
+    back = table.filter(action="retracked")
+    assert set(back["frame"]) == set(range(20, 30))
+    assert set(back.select("animal", "animal_before").rows()) == {("Rex", "Fido"), ("Fido", "Rex")}
+    assert table["distance"].max() < 200
+    nose = table.filter(frame=25, animal="Rex", keypoint="nose")
+    assert nose.select("reason", "action").rows() == [("outlier", "repaired")]
+    assert f"Repaired {len(table.filter(action='repaired'))} of" in result.summary()
+
+    drawn = lines(result.plot("tail_end", animal="Rex").axes[1])
+    plt.close("all")
+    apart = np.abs(drawn["before"] - drawn["after"])[:, 1] > 500
+    assert np.flatnonzero(apart).tolist() == drawn["identity"][:, 0].tolist() == [*range(20, 30)]
+
+
+def test_a_rejected_point_that_changed_slots_is_still_rejected_in_the_side_file(tmp_path):
+    result = poseprior.refine(poseprior.save(switched_back(True).original, tmp_path / "in.csv"))
+    result.poses.xy[44, 5] = result.original.xy[45, 5]
+    result.reasons[44, 5] = Reason.OUTLIER
+    stored = poseprior.load_refinement(poseprior.save(result, tmp_path / "pair.csv"))
+    table = Result(**vars(stored)).changes()
+    assert table.filter(row=44, keypoint=NAMES[5])["action"].to_list() == ["rejected"]
+
+
 def test_stills_with_no_changes_give_an_empty_table_of_the_same_kind():
     stills = as_stills(walk(3), ["a.png", "b.png", "c.png"])
     calm, changed = (
@@ -82,8 +110,13 @@ def test_plot_takes_a_choice_and_names_what_there_is(pair):
             pair.plot(**choice)
 
 
-def test_plot_shows_how_far_stills_moved():
-    stills = refinement(as_stills(walk(3), list("abc")), [(1, *FAULTS[0][1:])])
+def test_plot_shows_how_far_stills_moved_and_a_rejected_point_over_the_fills():
+    faults = [(1, *FAULTS[0][1:]), (0, 24, Reason.FILLED, 0)]
+    stills = refinement(as_stills(walk(3), list("abc")), faults)
+    left_undecided(stills, 2, 24, rejected=True)
     figure = Result(**vars(stills)).plot(NAMES[24])
-    assert lines(figure.axes[0])["outlier"][0] == pytest.approx([1, 150])
+    drawn = lines(figure.axes[0])
+    assert drawn["outlier"][0] == pytest.approx([1, 150])
+    assert drawn["undecided"].tolist() == [[2, 0]]
+    assert list(drawn) == ["not repaired", "filled", "undecided", "outlier"]
     plt.close(figure)

@@ -81,6 +81,14 @@ def test_the_methods_say_what_was_turned_off(tmp_path):
     assert "replaced by the estimated probability" not in text
 
 
+def test_the_methods_name_every_source_and_every_lowered_score(tmp_path):
+    refined = refinement(walk(20), footage="a.mp4", ensemble=["a", "b", "c"], joined_views=2)
+    left_undecided(refined, slice(3, 7), 0, rejected=True)
+    paragraph = re.search("<blockquote.*</blockquote>", written(tmp_path, {"a": refined}))[0]
+    for part in ("the footage", "3 detectors", "one of 2 cameras", "4 points that seemed wrong"):
+        assert part in paragraph
+
+
 def test_pieces_give_the_same_page_as_the_whole(tmp_path):
     whole = refinement(together({"a": walk(), "b": walk(seed=1)}), [OUTLIER], jitter=3)
     cuts = [slice(0, 33), slice(33, 34), slice(34, None)]

@@ -22,6 +22,7 @@ class Counts:
 
     Attributes:
         poses: Rows with at least one point.
+        switched: Those that were given this track. Their points are not ``marked`` for that.
         shown: (keypoints,) in how many refined poses each point is.
         estimated: (keypoints,) in how many the method estimated it.
         marked: (keypoints, marks) in how many it has each of ``ALL_MARKS``.
@@ -31,6 +32,7 @@ class Counts:
     """
 
     poses: int
+    switched: int
     shown: IntArray
     estimated: IntArray
     marked: IntArray
@@ -44,9 +46,11 @@ class Counts:
         present = refinement.poses.present
         before, after = comparable_scores(refinement.original), comparable_scores(refinement.poses)
         rose, fell = after > before, after < before
+        marks = np.where(refinement.retracked, -1, marks)
         marked = [(marks == place).sum(axis=0) for place in range(len(ALL_MARKS))]
         return cls(
             poses=int(present.any(axis=1).sum()),
+            switched=0 if refinement.switched is None else int(refinement.switched.sum()),
             shown=present.sum(axis=0),
             estimated=np.isfinite(refinement.confidence).sum(axis=0),
             marked=np.stack(marked, axis=1),

@@ -112,6 +112,12 @@ def _methods_paragraph(
     settings = dict(table)
     method = settings.get("method", "bayes")
     time = "using neighbouring frames" if settings.get("video") == "true" else "one pose at a time"
+    if "footage" in settings:
+        time += ", and with a network that learnt the keypoints' look from the footage"
+    if members := json.loads(settings.get("ensemble", "[]")):
+        time += f", starting from the consensus of {counted(len(members), 'detector')}"
+    if "joined_views" in settings:
+        time += f", as one of {settings['joined_views']} cameras' views that were refined together"
     named = [
         f"{name} {settings[name]}"
         for name in ("method", "species", "prior", "model", "seed")
@@ -140,8 +146,14 @@ def _methods_paragraph(
     scores = (
         "Where predictions had scores, a repaired point's was replaced by the estimated "
         f"probability that it lies within {HIT_DISTANCE:.0%} of body size of its true position, on "
-        "the detector's own scale."
+        "the detector's own scale, and rose only as far as a self-check on the file bore out. "
+        "Confident points that were only smoothed kept theirs."
     )
+    if tally.rejected:
+        scores += (
+            f" {counted(tally.rejected, 'point')} that seemed wrong but could not be placed "
+            "stayed in position, with a low score."
+        )
     if settings.get("keep_scores") == "true":
         scores = "All points kept the detector's scores."
     return " ".join([paragraph, scores, *notes])
@@ -362,6 +374,7 @@ def _context(entries: list[Entry]) -> dict[str, Any]:
         "hit_distance": f"{HIT_DISTANCE:.0%}",
         "style": {
             "marks": list(map(asdict, style.ALL_MARKS)),
+            "layers": list(map(style.ALL_MARKS.index, style.LAYERS)),
             "before": style.BEFORE,
             "after": style.AFTER,
             "sides": style.SIDE_COLOURS,
@@ -384,6 +397,7 @@ def _templates() -> Environment:
     environment.globals.update(
         asset=lambda name: (assets / name).read_text("utf-8"),
         counted=counted,
+        IDENTITY=style.MARKS[Reason.IDENTITY],
         some=some,
         named=lambda entries, most=3: some([entry.name for entry in entries], most),
     )

@@ -10,14 +10,16 @@ import numpy as np
 from poseprior.arrays import FloatArray, IntArray
 from poseprior.errors import PosepriorError, needs_extra
 from poseprior.files import written_whole
-from poseprior.poses import HIT_DISTANCE, Refinement
-from poseprior.report.style import AFTER, ALL_MARKS, BEFORE, SIDE_COLOURS, sides
+from poseprior.poses import HIT_DISTANCE, Reason, Refinement
+from poseprior.report.style import AFTER, ALL_MARKS, BEFORE, LAYERS, MARKS, SIDE_COLOURS, sides
 from poseprior.report.survey import (
     animal_name,
     frame_numbers,
     is_video,
     point_marks,
+    pose_by_pose,
     skeleton_of,
+    tracks_of,
 )
 from poseprior.schemes.body import Body
 from poseprior.wording import some
@@ -79,6 +81,7 @@ def plot_traces(
     """
     from matplotlib import pyplot as plt  # so that notebooks and plt.show() find the figure
 
+    refinement = pose_by_pose(refinement)
     poses, marks = refinement.poses, point_marks(refinement)
     names = skeleton_of(poses, refinement.settings).names
     video = is_video(poses, refinement.settings)
@@ -89,30 +92,39 @@ def plot_traces(
     if not len(rows):
         where = f" in frames {frames[0]:,} to {frames[1]:,}" if frames else ""
         raise PosepriorError(f"expected poses to draw, found none{where}")
-    rows, track = _of_animal(refinement, rows, animal) if video else (rows, 0)
+    track, given = 0, rows
+    if video:
+        track = _track(refinement, rows, animal)
+        given, rows = (
+            rows[tracks_of(each)[rows] == track] for each in (refinement.original, poses)
+        )
     if keypoints is None:
         columns = np.argsort(-(marks[rows] >= 0).sum(axis=0), kind="stable")[:_TRACED].tolist()
     else:
         wanted = [keypoints] if isinstance(keypoints, str) else keypoints
         columns = [_place(name, names, "keypoint") for name in wanted]
 
-    shown, marks, steps = refinement.take(rows), marks[rows], steps[rows]
+    line = "-" if track >= 0 else "."  # Without an identity, the next pose may be another's.
+    traces = [("before", refinement.original, given, BEFORE), ("after", poses, rows, AFTER)]
+    shown, marks = refinement.take(rows), marks[rows]
     with matplotlib.rc_context(_STYLE):
         drawn = plt.figure(figsize=(11, 0.8 + 1.8 * len(columns)), layout="constrained")
         grid = drawn.subplots(len(columns), 2 if video else 1, sharex=True, squeeze=False)
         for panels, column in zip(grid, columns, strict=True):
             if video:
                 for axis, axes in enumerate(panels):
+                    for label, each, own, colour in traces:
+                        x, y = _broken(steps[own], each.xy[own, column, axis])
+                        axes.plot(x, y, line, color=colour, lw=1, ms=2, label=label)
                     before, after = shown.original.xy[:, column, axis], shown.xy[:, column, axis]
-                    _plot_positions(axes, steps, before, after, joined=track >= 0)
                     at = np.where(np.isnan(before), after, before)
-                    _plot_marks(axes, steps, at, marks[:, column])
+                    _plot_marks(axes, steps[rows], at, marks[:, column])
                     axes.set(ylabel=f"{'xy'[axis]} (px)", title=names[column])
                 panels[1].invert_yaxis()
             else:
                 moved = np.nan_to_num(shown.moved[:, column])
-                panels[0].plot(steps, moved, ".", color=BEFORE, ms=3, label="not repaired")
-                _plot_marks(panels[0], steps, moved, marks[:, column])
+                panels[0].plot(steps[rows], moved, ".", color=BEFORE, ms=3, label="not repaired")
+                _plot_marks(panels[0], steps[rows], moved, marks[:, column])
                 panels[0].set(ylabel="Distance moved (px)", title=names[column])
         for axes in grid[-1]:
             axes.set_xlabel("Frame" if video else "Pose, in the file's order")
@@ -123,19 +135,17 @@ def plot_traces(
     return drawn
 
 
-def _of_animal(
-    refinement: Refinement, rows: IntArray, animal: str | int | None
-) -> tuple[IntArray, int]:
-    """Return one animal's ``rows`` and its track: that named or numbered, or the most repaired."""
+def _track(refinement: Refinement, rows: IntArray, animal: str | int | None) -> int:
+    """Return the track among ``rows`` that is named or numbered, or else the most changed."""
     poses = refinement.poses
-    tracks = np.zeros(len(rows), int) if poses.tracks is None else poses.tracks[rows]
-    found, places = np.unique(tracks, return_inverse=True)
+    found, places = np.unique(tracks_of(poses)[rows], return_inverse=True)
     if animal is None:
-        place = int(np.bincount(places, refinement.repaired[rows].sum(axis=1)).argmax())
+        changed = refinement.repaired | refinement.retracked
+        place = int(np.bincount(places, changed[rows].sum(axis=1)).argmax())
     else:
         name = animal if isinstance(animal, str) else animal_name(poses, animal)
         place = _place(name, [animal_name(poses, track) for track in found], "animal")
-    return rows[places == place], int(found[place])
+    return int(found[place])
 
 
 def _place(name: str, names: Sequence[str], kind: str) -> int:
@@ -144,21 +154,17 @@ def _place(name: str, names: Sequence[str], kind: str) -> int:
     return names.index(name)
 
 
-def _plot_positions(
-    axes: Axes, steps: IntArray, before: FloatArray, after: FloatArray, joined: bool
-) -> None:
-    """Draw lines that break where frames have no row. Without an identity, only dots."""
+def _broken(steps: IntArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the x and y of a line that breaks where frames have no row."""
     breaks = np.flatnonzero(np.diff(steps) > 1) + 1
-    x = np.insert(steps.astype(float), breaks, np.nan)
-    for label, values, colour in (("before", before, BEFORE), ("after", after, AFTER)):
-        y = np.insert(values, breaks, np.nan)
-        axes.plot(x, y, "-" if joined else ".", color=colour, lw=1, ms=2, label=label)
+    return np.insert(steps.astype(float), breaks, np.nan), np.insert(values, breaks, np.nan)
 
 
 def _plot_marks(axes: Axes, steps: IntArray, values: FloatArray, marks: IntArray) -> None:
-    for place in np.unique(marks[marks >= 0])[::-1]:  # The gravest is drawn last, on top.
-        mark, at = ALL_MARKS[place], marks == place
-        axes.plot(steps[at], values[at], "o", color=mark.colour, ms=3, label=mark.word)
+    for mark in LAYERS:
+        if (at := marks == ALL_MARKS.index(mark)).any():
+            size = 1.5 if mark is MARKS[Reason.NOISE] else 3  # Noise would hide the lines.
+            axes.plot(steps[at], values[at], "o", color=mark.colour, ms=size, label=mark.word)
 
 
 def plot_evaluation(

@@ -28,11 +28,14 @@ from poseprior.report.survey import (
     Survey,
     animal_name,
     body_sizes,
+    chances,
     largest_changes,
+    longest_switches,
     longest_undecided,
     marked_along,
     point_marks,
     supported_repairs,
+    tracks_of,
 )
 from poseprior.rowwise import Rows
 from poseprior.scores import CONFIDENT, full_score, sure_score
@@ -113,8 +116,8 @@ def build_section(
             "labels": None if numbered else kept.labels.tolist(),
             "skipped": np.flatnonzero(survey.skipped[kept.rows]).tolist(),
             "trackNames": {
-                track: animal_name(kept.refinement.poses, track)
-                for track in np.unique(_tracks(kept)).tolist()
+                track: animal_name(kept.refinement.original, track)
+                for track in np.union1d(*_tracks(kept)).tolist()
             },
             "caveats": [*_shortened(survey, kept), *problems],
         }
@@ -131,7 +134,8 @@ def changed_frames(survey: Survey) -> list[int]:
 
 
 def _events(survey: Survey, each: int) -> list[dict[str, Any]]:
-    return largest_changes(survey, each) + longest_undecided(survey, each)
+    kinds = longest_switches, largest_changes, longest_undecided
+    return [event for kind in kinds for event in kind(survey, each)]
 
 
 def _typical(survey: Survey) -> list[int]:
@@ -141,9 +145,9 @@ def _typical(survey: Survey) -> list[int]:
     return list(rows[positions].tolist())
 
 
-def _tracks(excerpt: Excerpt) -> IntArray:
-    tracks = excerpt.refinement.poses.tracks
-    return np.zeros(len(excerpt.rows), int) if tracks is None else tracks
+def _tracks(excerpt: Excerpt) -> list[IntArray]:
+    """Return each pose's track before and after."""
+    return [tracks_of(excerpt.refinement.original), tracks_of(excerpt.refinement.poses)]
 
 
 def _score_scale(poses: Poses) -> tuple[int, dict[str, Any] | None]:
@@ -171,6 +175,7 @@ def _counts(survey: Survey, scale: int, bins: int, room: float) -> dict[str, Any
         return {
             "name": name,
             "poses": counts.poses,
+            "switched": counts.switched,
             "shown": counts.shown.tolist(),
             "marked": counts.marked.tolist(),
             "along": marked_along(survey, rows, width),
@@ -260,19 +265,21 @@ def _pack(facts: Mapping[str, Any], excerpt: Excerpt, survey: Survey, cutoffs: F
         "correlation": 10 * np.clip(refined.covariance[..., 1] / product, -1, 1),
         "passed": passed,
         "gained": gained,
-        "confidence": np.where(refined.repaired, 100 * refined.confidence, np.nan),
+        "confidence": np.where(refined.repaired, 100 * chances(refined), np.nan),
         "mark": (marks := point_marks(refined)),
     }
     if refined.supported is not None:
         channels["supported"] = supported_repairs(refined, marks).astype(np.float32)
     percents = np.rint(np.nan_to_num(100 * refined.plausibility, nan=-1))
+    given, tracks = _tracks(excerpt)
     heading = {
         **facts,
         "channels": list(channels),
         "powers": powers.astype(int).tolist(),
         "rows": _differences(excerpt.rows),
         "steps": _differences(survey.steps[excerpt.rows]),
-        "tracks": _tracks(excerpt).tolist(),
+        "tracks": tracks.tolist(),
+        "givenTracks": None if np.array_equal(given, tracks) else given.tolist(),
         "plausibility": percents.astype(int).tolist(),
     }
     line = json.dumps(heading, separators=(",", ":"), allow_nan=False).encode("ascii")

@@ -32,7 +32,7 @@ _SPARE_COLOURS = ("#7a9a01", "#0b7285")
 
 
 def marks_for(reasons: Iterable[Reason]) -> dict[Reason, Mark]:
-    """Return a mark for each reason for a repair, the gravest first: it is drawn on top.
+    """Return a mark for each reason for a repair, the gravest first.
 
     A reason that is not described above goes by its name, in a spare colour.
     """
@@ -50,6 +50,10 @@ MARKS = marks_for(Reason)
 UNDECIDED = Mark("undecided", "#7c4a1e", "it was doubted, but stays where the detector put it")
 
 ALL_MARKS = (*MARKS.values(), UNDECIDED)
+
+_COMMON = (MARKS[Reason.NOISE], MARKS[Reason.FILLED], UNDECIDED)
+LAYERS = (*_COMMON, *(mark for mark in reversed(ALL_MARKS) if mark not in _COMMON))
+"""The order in which marks are drawn along a trace: the gravest last, on top."""
 
 BEFORE = "#8d96a0"
 AFTER = "#17609c"

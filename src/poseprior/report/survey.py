@@ -1,7 +1,7 @@
 """One pass over a refinement of any length: its repairs, its largest changes and its doubts."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Any
@@ -20,6 +20,7 @@ from poseprior.report.counts import Counts
 from poseprior.report.style import FAINT_SCORE, MARKS
 from poseprior.rowwise import Rows
 from poseprior.schemes.body import Skeleton
+from poseprior.scores import full_score, sure_score
 
 Source = Refinement | Callable[[], Iterable[Refinement]]
 """A refinement, or a function that yields its consecutive pieces each time that it is called."""
@@ -33,11 +34,36 @@ MOST_ANIMALS = 24
 """Tracks that are counted one by one. A tracker's fragments can run to thousands."""
 
 _EACH_KEYPOINT = 3
+_ROUNDING = 0.001  # of body size
+_IDENTITY = list(MARKS).index(Reason.IDENTITY)
 
 
 def pieces(source: Source) -> Iterable[Refinement]:
-    """Return the pieces of ``source``, from the start."""
-    return [source] if isinstance(source, Refinement) else source()
+    """Return the pieces of ``source``, from the start, each ``pose_by_pose``."""
+    return map(pose_by_pose, [source] if isinstance(source, Refinement) else source())
+
+
+def pose_by_pose(refinement: Refinement) -> Refinement:
+    """Put each pose that changed slots beside its own input, as if only its track id had changed.
+
+    Slot by slot, its small repairs would seem to be leaps from another animal.
+    """
+    poses, retracked = refinement.poses, refinement.retracked
+    if retracked.any():
+        refinement = replace(refinement, repaired=refinement.repaired & ~retracked)
+    if poses.origins is None:
+        return refinement
+    rows = (np.arange(len(poses)) + poses.origins).clip(0, len(poses) - 1)
+    original = refinement.original.take(rows)
+    # From a side file, a point that stayed comes back with the rounding of the leap between slots.
+    rounding = _ROUNDING * body_size(poses.xy) * (poses.origins != 0)
+    stayed = (np.abs(poses.xy - original.xy) < rounding[:, None, None]).all(axis=-1, keepdims=True)
+    return replace(
+        refinement,
+        original=replace(original, xy=np.where(stayed, poses.xy, original.xy)),
+        poses=replace(poses, origins=None),
+        reasons=refinement.reasons * (poses.present | ~retracked),
+    )
 
 
 def skeleton_of(
@@ -46,6 +72,11 @@ def skeleton_of(
     """Return the anatomy that the keypoints were given when they were refined."""
     scheme = settings.get("scheme")
     return resolve(poses.names, poses.xy.shape[1], scheme, poses.scheme)
+
+
+def tracks_of(poses: Poses) -> IntArray:
+    """Return (rows,) each pose's track; 0 in a file that has none."""
+    return np.zeros(len(poses), int) if poses.tracks is None else poses.tracks
 
 
 def animal_name(poses: Poses, track: int) -> str:
@@ -73,11 +104,21 @@ def point_marks(refinement: Refinement) -> IntArray:
     return marks
 
 
+def chances(refinement: Refinement) -> FloatArray:
+    """Return (rows, keypoints) each point's confidence, but no more than its score vouches for."""
+    given, scores = refinement.original, refinement.poses.scores
+    if scores is None or refinement.settings.get("keep_scores"):
+        return refinement.confidence
+    if not sure_score(given.xy, given.scores):
+        return refinement.confidence
+    return np.asarray(np.fmin(refinement.confidence, scores / full_score(given.xy, given.scores)))
+
+
 def supported_repairs(refinement: Refinement, marks: IntArray) -> BoolArray:
     """Return (rows, keypoints) the repairs that the footage or an ensemble bore out."""
     if refinement.supported is None:
         return np.zeros(marks.shape, bool)
-    placed = refinement.repaired & ~refinement.retracked & (marks < len(MARKS))
+    placed = refinement.repaired & (marks < len(MARKS))
     return np.asarray(refinement.supported & placed)
 
 
@@ -103,11 +144,12 @@ class Survey:
         shown: (rows,) how many points each refined pose has.
         repairs: (rows, reasons) how many were repaired.
         undecided: (rows, bytes) which were doubted but not moved, a bit for each keypoint.
-        guesses: (rows,) how many repairs have a confidence under ``FAINT_SCORE``.
+        guesses: (rows,) how many repairs have ``chances`` under ``FAINT_SCORE``.
         supported: (rows,) how many are ``supported_repairs``.
         largest: (rows, reasons) the longest move, as a share of body size; 0 for a fill.
         keypoints: (rows, reasons) which point made it.
         plausibility: (rows,) of the input pose; NaN if the method gives none.
+        switched: (rows,) poses that were given another track.
         skipped: (rows,) poses that were passed through or locked.
         animals: Each track's counts. Those from ``MOST_ANIMALS`` on share that number.
     """
@@ -126,6 +168,7 @@ class Survey:
     largest: FloatArray
     keypoints: IntArray
     plausibility: FloatArray
+    switched: BoolArray
     skipped: BoolArray
     animals: dict[int, Counts]
 
@@ -150,8 +193,7 @@ def survey(source: Source, resolve: Resolver = schemes.resolve) -> Survey:
             skeleton = skeleton_of(piece.poses, piece.settings, resolve)
             video = is_video(piece.poses, piece.settings)
         marks = point_marks(piece)
-        tracks = piece.poses.tracks if video else None
-        tracks = np.zeros(len(marks), np.int32) if tracks is None else tracks.astype(np.int32)
+        tracks = (tracks_of(piece.poses) * video).astype(np.int32)
         by_row.append({"tracks": tracks, **_measure(piece, marks, skeleton)})
         for track, counts in _by_animal(piece, marks, np.minimum(tracks, MOST_ANIMALS)).items():
             animals[track] = animals[track] + counts if track in animals else counts
@@ -219,10 +261,11 @@ def _measure(piece: Refinement, marks: IntArray, skeleton: Skeleton) -> dict[str
         "undecided": np.packbits(doubted, axis=1),
         "largest": largest,
         "sizes": np.take_along_axis(body_sizes(poses.xy, skeleton), movers, axis=1),
-        "guesses": (repaired & (piece.confidence < FAINT_SCORE)).sum(axis=1, dtype=np.int32),
+        "guesses": (repaired & (chances(piece) < FAINT_SCORE)).sum(axis=1, dtype=np.int32),
         "supported": supported_repairs(piece, marks).sum(axis=1, dtype=np.int32),
         "keypoints": movers,
         "plausibility": piece.plausibility.astype(np.float32),
+        "switched": np.zeros(len(poses), bool) if piece.switched is None else piece.switched,
         "skipped": piece.skipped if poses.locked is None else piece.skipped | poses.locked,
     }
 
@@ -260,14 +303,26 @@ def largest_changes(survey: Survey, each: int) -> list[dict[str, Any]]:
 
 
 def longest_undecided(survey: Survey, count: int) -> list[dict[str, Any]]:
-    """Return up to ``count`` runs of frames in which a point was left undecided, longest first.
+    """Return up to ``count`` runs of frames in which a point was left undecided."""
+    return _longest_runs(survey, survey.undecided, len(MARKS), count)
 
-    Each is an event like those of ``largest_changes``, at the start of its run.
+
+def longest_switches(survey: Survey, count: int) -> list[dict[str, Any]]:
+    """Return up to ``count`` runs of frames in which an animal was given back to its track."""
+    return _longest_runs(survey, np.packbits(survey.switched[:, None], axis=1), _IDENTITY, count)
+
+
+def _longest_runs(
+    survey: Survey, bits: NDArray[np.uint8], mark: int, count: int
+) -> list[dict[str, Any]]:
+    """Return events like those of ``largest_changes``, at the starts of runs, the longest first.
+
+    ``bits`` is (rows, bytes), with a bit for each keypoint.
     """
-    doubted = np.flatnonzero(survey.undecided.any(axis=1))
-    doubted = doubted[np.lexsort((survey.steps[doubted], survey.tracks[doubted]))]
-    keypoints, places = np.nonzero(np.unpackbits(survey.undecided[doubted], axis=1).T)
-    rows = doubted[places]
+    marked = np.flatnonzero(bits.any(axis=1))
+    marked = marked[np.lexsort((survey.steps[marked], survey.tracks[marked]))]
+    keypoints, places = np.nonzero(np.unpackbits(bits[marked], axis=1).T)
+    rows = marked[places]
     goes_on = (np.diff(keypoints) == 0) & (np.diff(survey.tracks[rows]) == 0)
     goes_on &= (np.diff(survey.steps[rows]) <= 1) & survey.video
     bounds = np.flatnonzero(np.r_[True, ~goes_on, True][: len(rows) + 1])
@@ -278,7 +333,7 @@ def longest_undecided(survey: Survey, count: int) -> list[dict[str, Any]]:
         {
             "row": int(starts[run]),
             "step": int(survey.steps[starts[run]]),
-            "reason": len(MARKS),
+            "reason": mark,
             "keypoint": int(keypoints[run]),
             "length": int(lengths[run]),
         }
@@ -323,7 +378,9 @@ def marked_along(survey: Survey, rows: Rows, width: int) -> list[list[float]]:
     """
     first, last = survey.distinct_steps[[0, -1]]
     bins, length = (survey.steps[rows] - first) // width, (last - first) // width + 1
-    doubted = np.unpackbits(survey.undecided[rows], axis=1).sum(axis=1)
+    doubted = np.unpackbits(survey.undecided[rows], axis=1).sum(axis=1, dtype=np.int32)
     shown = np.maximum(np.bincount(bins, survey.shown[rows], length), 1)
-    marked = [np.bincount(bins, counts, length) for counts in (*survey.repairs[rows].T, doubted)]
+    points = np.column_stack([survey.repairs[rows], doubted])
+    points[:, _IDENTITY] += survey.switched[rows] * (survey.shown[rows] - points.sum(axis=1))
+    marked = [np.bincount(bins, counts, length) for counts in points.T]
     return list(np.minimum(100 * np.array(marked) / shown, 100).round(2).tolist())

@@ -26,6 +26,7 @@ class Chart {
   // Clears the canvas, and draws the axis of the steps `first` to `last`.
   start([first, last]) {
     [this.low, this.high] = [first - 0.5, last + 0.5];
+    this.tip.hidden = true; // Another step now lies under the pointer.
     this.pen = penFor(this.canvas);
     this.left = CHART_MARGIN.left;
     this.right = this.canvas.clientWidth - CHART_MARGIN.right;

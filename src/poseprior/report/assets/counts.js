@@ -14,6 +14,10 @@ function showAnimals(recording, cursor) {
       cursor.toAnimal(Number(track));
       revealPlayer();
     };
+    const words = (total, place) =>
+      STYLE.marks[place] === IDENTITY && counts.switched
+        ? `${counted(total, "point")}, ${counted(counts.switched, "pose")}`
+        : grouped(total);
     const held = recording.heldTracks.includes(Number(track));
     return make(
       "tr",
@@ -21,7 +25,7 @@ function showAnimals(recording, cursor) {
       make("td", {}, held ? make("button", { onclick }, counts.name) : counts.name),
       numberCell(grouped(counts.poses)),
       numberCell(percent(repaired, 1)),
-      ...totals.map((total) => numberCell(grouped(total), "minor")),
+      ...totals.map((total, place) => numberCell(words(total, place), "minor")),
     );
   });
   const others = recording.counts.poses - sum(animals.map(([, counts]) => counts.poses));

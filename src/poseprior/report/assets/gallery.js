@@ -46,8 +46,10 @@ function showGallery(recording, cursor) {
   }));
   byId("no-images").hidden = recording.pictured;
   const typical = recording.typical.map((row) => {
-    const repaired = recording.points(recording.poseOfRow(row)).filter((point) => point.mark);
-    return { row, caption: [`${counted(repaired.length, "point")} repaired`] };
+    const marked = recording.points(recording.poseOfRow(row)).filter((point) => point.mark);
+    const doubted = marked.filter((point) => point.mark === UNDECIDED).length;
+    const repaired = `${counted(marked.length - doubted, "point")} repaired`;
+    return { row, caption: [repaired, doubted ? `, ${doubted} undecided` : ""] };
   });
   const sets = [
     ["Largest changes", largest],

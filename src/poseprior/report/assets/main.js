@@ -1,6 +1,10 @@
 // Opens the first file, or the one that was open before a reload, and any that the reader picks.
 
 const STYLE = JSON.parse(byId("style").textContent);
+const [IDENTITY, UNDECIDED] = ["identity", "undecided"].map((word) =>
+  STYLE.marks.find((mark) => mark.word === word),
+);
+const LAYERS = STYLE.layers.map((place) => STYLE.marks[place]); // the gravest last
 
 let closeFile = () => {};
 let opening = Promise.resolve();

@@ -37,7 +37,9 @@ function drawView(when, box, recording, cursor) {
     stage.skeleton(recording, points, when, { width: pose === cursor.pose ? 2.2 : 1.2 });
     if (when === "before") stage.faults(points);
     else stage.repairs(points);
-    if (poses.length > 1) nameAnimal(stage, recording.trackNames[recording.tracks[pose]], points);
+    const track = (when === "before" ? recording.givenTracks : recording.tracks)[pose];
+    if (poses.length > 1 || recording.earlierAnimal(pose))
+      nameAnimal(stage, recording.trackNames[track], points);
   }
   for (const [pose, points] of poses) {
     if (pose === cursor.pose)
@@ -110,8 +112,15 @@ function sceneBox(recording) {
   return boxAround(corners) ?? { centre: [50, 50], size: [100, 100] };
 }
 
-function describeRepair({ mark, moved, confidence, supported }) {
-  if (mark === STYLE.marks.at(-1)) return "doubted, but not moved";
+function describeSwitch(recording, pose) {
+  return `was on the track of ${recording.earlierAnimal(pose)}`;
+}
+
+function describeRepair(recording, point) {
+  const { pose, mark, moved, confidence, supported, retracked, lowered } = point;
+  if (retracked) return describeSwitch(recording, pose);
+  if (mark === UNDECIDED)
+    return lowered >= 0 ? `not moved, score lowered to ${lowered}` : "doubted, but not moved";
   const details = [
     moved > 0 && `moved ${moved.toFixed(moved < 10 ? 1 : 0)} px`,
     confidence >= 0 && `${percent(Math.min(confidence, 0.99))} sure`,
@@ -124,7 +133,7 @@ function listRepairs(recording, cursor) {
   const list = byId("repairs-here");
   if (cursor.pose === undefined) return list.replaceChildren("This animal is not in this frame.");
   const points = recording.points(cursor.pose);
-  const repaired = points.filter((point) => point.mark);
+  const repaired = points.filter((point) => point.mark && !point.retracked);
   const order = (point) => (point.keypoint === cursor.keypoint ? Infinity : point.moved || 0);
   const items = repaired
     .sort((a, b) => order(b) - order(a))
@@ -132,8 +141,11 @@ function listRepairs(recording, cursor) {
       const onclick = () => cursor.toPose(cursor.pose, point.keypoint);
       const name = make("b", {}, recording.names[point.keypoint]);
       const title = "How sure: the probability that the point is now close to the truth";
-      return make("button", { onclick, title }, badge(point.mark), name, describeRepair(point));
+      const words = describeRepair(recording, point);
+      return make("button", { onclick, title }, badge(point.mark), name, words);
     });
+  if (recording.earlierAnimal(cursor.pose))
+    items.unshift(make("span", {}, badge(IDENTITY), describeSwitch(recording, cursor.pose)));
   list.replaceChildren(...(items.length ? items : [whyUnrepaired(recording, cursor.pose, points)]));
 }
 

@@ -6,6 +6,7 @@ class Recording {
     Object.assign(this, facts);
     this.channels = channels;
     this.units = facts.powers.map((power) => 2 ** power);
+    this.givenTracks ??= this.tracks; // those of the input
     this.skipped = new Set(facts.skipped);
     this.posesByStep = new Map();
     this.steps.forEach((step, pose) => {
@@ -40,6 +41,10 @@ class Recording {
       correlation: c.correlation[i] / 10,
       confidence,
       mark,
+      // It is marked only because its whole pose came from another track.
+      retracked: mark === IDENTITY && Number.isNaN(confidence) && !!this.earlierAnimal(pose),
+      // Its new score, rounded down, if that is a lower one.
+      lowered: c.gained[i] < 0 ? (this.scores?.cutoffs[c.passed[i] + c.gained[i] - 1] ?? 0) : NaN,
       supported: c.supported?.[i] > 0,
       faint: { before: faint, after: confidence >= 0 ? confidence < STYLE.faintScore : faint },
     };
@@ -83,10 +88,16 @@ class Recording {
   }
 
   // One animal's poses in order of time. Among stills, or with no `track`, all of them.
-  posesOf(track) {
+  posesOf(track, tracks = this.tracks) {
     const all = !this.video || track === undefined;
-    const poses = [...this.steps.keys()].filter((pose) => all || this.tracks[pose] === track);
+    const poses = [...this.steps.keys()].filter((pose) => all || tracks[pose] === track);
     return poses.sort((a, b) => this.steps[a] - this.steps[b]);
+  }
+
+  // The animal whose track had this pose in the input, if that was another.
+  earlierAnimal(pose) {
+    const given = this.givenTracks[pose];
+    return given === this.tracks[pose] ? undefined : this.trackNames[given];
   }
 
   posesAt(step) {

@@ -52,14 +52,16 @@ function drawTimeline(chart, recording, bars) {
   });
 }
 
-function describeEvent(recording, { row, keypoint, size, count, length }) {
+function describeEvent(recording, { row, reason, keypoint, size, count, length }) {
   const pose = recording.poseOfRow(row);
+  const run = length && recording.video ? ` for ${counted(length, "frame")}` : "";
+  if (length && STYLE.marks[reason] === IDENTITY)
+    return [recording.title(pose), `${describeSwitch(recording, pose)}${run}`];
   const others = count > 1 ? ` and ${counted(count - 1, "other")}` : "";
   const { faint, supported } = recording.point(pose, keypoint);
   const doubt = size && faint.after ? " (a guess)" : "";
   let change = size ? ` moved ${percent(size)} of body size${doubt}` : `${others} filled in`;
-  if (length)
-    change = ` left undecided${recording.video ? ` for ${counted(length, "frame")}` : ""}`;
+  if (length) change = ` left undecided${run}`;
   if (supported) change += `, ${SUPPORTED}`;
   return [recording.title(pose), `${recording.names[keypoint]}${change}`];
 }
@@ -100,7 +102,11 @@ function showEvents(recording, cursor) {
   showChoices(byId("event-reasons"), choices, (mark) => cursor.toMark(mark));
   cursor.listen(() => {
     events.forEach(({ row, keypoint, reason }, place) => {
-      buttons[place].hidden = pins[place].hidden = !cursor.shows(STYLE.marks[reason]);
+      buttons[place].hidden = !cursor.shows(STYLE.marks[reason]);
+      // The pins stand over the timeline, which may be one animal's.
+      const track = recording.tracks[recording.poseOfRow(row)];
+      const another = cursor.counts !== recording.counts && track !== cursor.track;
+      pins[place].hidden = buttons[place].hidden || another;
       buttons[place].ariaCurrent =
         row === recording.rows[cursor.pose] && keypoint === cursor.keypoint;
     });

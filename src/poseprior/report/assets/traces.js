@@ -11,18 +11,22 @@ function showTraces(recording, cursor) {
   const chart = new Chart(byId("traces"), recording.stepTitle);
   const unheld = recording.unheld();
   byId("unheld-key").hidden = !unheld.length;
-  let samples = [];
+  // The input's track holds other poses than the animal's own wherever identities were mended.
+  let [samples, given] = [[], []];
 
   cursor.watch(
     () => [cursor.keypoint, recording.video && cursor.track],
     () => {
       choice.value = cursor.keypoint;
-      samples = recording.posesOf(cursor.track).map((p) => recording.point(p, cursor.keypoint));
+      const along = (tracks) =>
+        recording.posesOf(cursor.track, tracks).map((p) => recording.point(p, cursor.keypoint));
+      samples = along(recording.tracks);
+      given = recording.givenTracks === recording.tracks ? samples : along(recording.givenTracks);
     },
   );
-  const between = (first, last) => {
-    const place = (step) => firstAtLeast(samples, step, (sample) => sample.step);
-    return samples.slice(place(first), place(last + 1e-6));
+  const between = (first, last, all = samples) => {
+    const place = (step) => firstAtLeast(all, step, (sample) => sample.step);
+    return all.slice(place(first), place(last + 1e-6));
   };
   cursor.watch(
     () => [samples, cursor.window, cursor.mark, innerWidth],
@@ -33,7 +37,7 @@ function showTraces(recording, cursor) {
       // From far out, the stretches that are left out would be mere stripes.
       const wide = unheld.filter(([from, to]) => chart.x(to + 1) - chart.x(from) >= 4);
       chart.shade(wide, UNHELD_COLOUR);
-      if (recording.video) drawPositions(chart, shown, cursor);
+      if (recording.video) drawPositions(chart, between(first - 1, last + 1, given), shown, cursor);
       else drawMovements(chart, shown, cursor);
       const word = recording.video ? "frames" : "poses";
       byId("trace-range").value = `${word} ${Math.round(first)} to ${Math.round(last)}`;
@@ -43,9 +47,9 @@ function showTraces(recording, cursor) {
 
   const sampleAt = (step) => {
     const reach = Math.max(chart.stepAt(SNAP_PIXELS) - chart.stepAt(0), 0.5);
-    const gravity = ({ mark }) => (cursor.shows(mark) ? STYLE.marks.indexOf(mark) : 1000);
+    const gravity = ({ mark }) => (cursor.shows(mark) ? LAYERS.indexOf(mark) : -1);
     const order = (a, b) =>
-      gravity(a) - gravity(b) || Math.abs(a.step - step) - Math.abs(b.step - step);
+      gravity(b) - gravity(a) || Math.abs(a.step - step) - Math.abs(b.step - step);
     return between(step - reach, step + reach).sort(order)[0];
   };
   chart.listen({
@@ -87,7 +91,7 @@ function describeSample(recording, sample, step, unheld) {
   const place = (xy) => (isPlaced(xy) ? xy.map((v) => v.toFixed(1)).join(", ") : "missing");
   return [
     [make("b", {}, recording.title(sample.pose))],
-    sample.mark ? [badge(sample.mark), " ", describeRepair(sample)] : ["not repaired"],
+    sample.mark ? [badge(sample.mark), " ", describeRepair(recording, sample)] : ["not repaired"],
     [`before: ${place(sample.before)}`],
     [`after: ${place(sample.after)}`],
   ];
@@ -117,8 +121,8 @@ function extent(samples, ...values) {
   return low <= high ? [low - margin, high + margin] : [0, 1];
 }
 
-function drawPositions(chart, samples, cursor) {
-  const gaps = runsOf(samples, (sample) => !isPlaced(sample.before));
+function drawPositions(chart, given, samples, cursor) {
+  const gaps = runsOf(given, (sample) => !isPlaced(sample.before));
   chart.shade(
     gaps.map((run) => [run[0].step, run.at(-1).step]),
     GAP_COLOUR,
@@ -126,20 +130,19 @@ function drawPositions(chart, samples, cursor) {
   const spacing = chart.x(1) - chart.x(0);
   ["Across (x, px)", "Down (y, px)"].forEach((title, axis) => {
     const [before, after] = [(s) => s.before[axis], (s) => s.after[axis]];
-    const ends = extent(samples, before, after);
+    const ends = extent(given.concat(samples), before, after);
     const [below, above] = axis ? ends.reverse() : ends;
     chart.panel({ title, below, above, place: axis, count: 2 }, (y) => {
       // Without an identity, one frame's animal need not be the next one's: no line joins them.
       const joined = cursor.track >= 0;
       if (joined && spacing >= 0.5) drawUncertainty(chart, samples, axis, y);
-      for (const [value, colour, width] of [
-        [before, STYLE.before, 1.2],
-        [after, STYLE.after, 2],
+      for (const [series, value, colour, width] of [
+        [given, before, STYLE.before, 1.2],
+        [samples, after, STYLE.after, 2],
       ]) {
         const height = (sample) => y(value(sample));
-        if (joined)
-          (spacing < 0.5 ? drawEnvelope : drawLine)(chart, samples, height, colour, width);
-        if (!joined || spacing > 8) drawDots(chart, samples, height, colour, 2.5);
+        if (joined) (spacing < 0.5 ? drawEnvelope : drawLine)(chart, series, height, colour, width);
+        if (!joined || spacing > 8) drawDots(chart, series, height, colour, 2.5);
       }
       drawMarks(chart, samples, (s) => y(isPlaced(s.before) ? before(s) : after(s)), cursor);
     });
@@ -201,12 +204,13 @@ function drawDots(chart, samples, height, colour, radius) {
   }
 }
 
-// The gravest marks come last, on top. They shrink where they would hide the lines.
+// The gravest marks come last, on top. Each kind shrinks where there is so much of it that it would
+// hide the lines, so that a rare one shows among common ones.
 function drawMarks(chart, samples, height, cursor) {
   const marked = samples.filter((sample) => cursor.shows(sample.mark));
-  const radius = clamp(50 / Math.sqrt(marked.length), 0.5, 3.5);
-  for (const mark of STYLE.marks.toReversed()) {
+  for (const mark of LAYERS) {
     const own = marked.filter((sample) => sample.mark === mark);
+    const radius = clamp(50 / Math.sqrt(own.length), 0.5, 3.5);
     drawDots(chart, own, height, mark.colour, mark.word === "noise" ? 0.6 * radius : radius);
   }
 }

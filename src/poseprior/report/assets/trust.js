@@ -141,11 +141,14 @@ function spreadBars(measure) {
 
 function showUndecided(recording, cursor) {
   const count = markTotals(recording.counts).at(-1);
-  const places = recording.events.filter((event) => event.length);
+  const places = recording.events.filter((event) => STYLE.marks[event.reason] === UNDECIDED);
+  const some = recording.video ? " The longest runs:" : " Some of them:";
+  byId("undecided-whose").hidden = !recording.counts.name;
   byId("undecided-count").textContent = count
     ? `poseprior doubted ${counted(count, "point")} without moving ${count > 1 ? "them" : "it"}: ` +
-      `${grouped(recording.rejected)} got a low score, and ${grouped(count - recording.rejected)} ` +
-      `only a flag in the side file. ${recording.video ? "The longest runs" : "Some of them"}:`
+      `${grouped(recording.rejected)} got a low score, and ` +
+      `${grouped(count - recording.rejected)} only a flag in the side file.` +
+      (places.length < count ? some : "")
     : "No point was doubted and left where it was.";
   byId("undecided").replaceChildren(...places.map((e) => eventButton(e, recording, cursor)));
 }

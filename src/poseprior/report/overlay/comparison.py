@@ -12,7 +12,7 @@ from poseprior.io import sidefile
 from poseprior.io.output import current_record
 from poseprior.poses import REPAIR_DISTANCE, Poses, Reason, Refinement
 from poseprior.report.style import ALL_MARKS, MARKS, Mark
-from poseprior.report.survey import body_sizes, is_video, point_marks, skeleton_of
+from poseprior.report.survey import body_sizes, is_video, point_marks, pose_by_pose, skeleton_of
 from poseprior.schemes import Skeleton
 from poseprior.wording import option
 
@@ -55,7 +55,7 @@ def load(path: Path, before: Path | None, scheme: str | None) -> Comparison:
     plain = Comparison(after, None, skeleton, is_video(after, settings), (), unmarked)
     earlier = None if before is None else _same_rows(io.load(before), after, before, path)
     if refinement is not None and (earlier is None or _same(earlier.xy, refinement.original.xy)):
-        return _from_record(plain, refinement)
+        return _from_record(plain, pose_by_pose(refinement))
     if earlier is not None:
         return _from_distances(plain, earlier)
     note = (

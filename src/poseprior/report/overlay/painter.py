@@ -125,7 +125,8 @@ class Painter:
                 ("before", BEFORE),
                 *((f"after: {side}", colour) for side, colour in entries),
             ]
-        entries += [(kind.word, kind.colour) for kind in self._compared.kinds]
+        # The other kinds are named where they lie, and a longer key would cover a small image.
+        entries += [(kind.word, kind.colour) for kind in self._compared.kinds if kind in _UNSPOKEN]
         entries.append((shot.caption, _CAPTION))
         _paste_in_lines(
             shot.picture, [_text_patch(words, colour, letters) for words, colour in entries]
