@@ -6,8 +6,23 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+from scipy.spatial.transform import Rotation
+
 from poseprior import io
+from poseprior.evaluate.corruptions import FaultyDetector
+from poseprior.io.anipose import read_calibration
 from poseprior.poses import Poses
+from poseprior.schemes import Body
+
+CAMERA = """[cam_{number}]
+name = "cam{number}"
+size = [1920, 1080]
+matrix = [[1500.0, 0.0, 960.0], [0.0, 1500.0, 540.0], [0.0, 0.0, 1.0]]
+distortions = [-0.1, 0.0, 0.0, 0.0, 0.0]
+rotation = {rotation}
+translation = [0.0, 0.0, 5.0]
+"""
 
 
 def data_folder() -> Path:
@@ -57,3 +72,19 @@ def atrw_detections() -> dict[str, Poses]:
     """Return real detectors' output on ATRW's validation images, by name."""
     paths = sorted((data_folder() / "atrw" / "detections").glob("*.json"))
     return {path.stem: io.load(path) for path in paths}
+
+
+def write_views(xyz: np.ndarray, body: Body, folder: Path) -> list[Path]:
+    """Film a motion of about unit size with three cameras and a faulty detector.
+
+    Returns each camera's file, beside which is ``calibration.toml``.
+    """
+    turns = Rotation.from_euler("zx", [[0, 100], [80, 115], [200, 125]], degrees=True).as_rotvec()
+    tables = [CAMERA.format(number=n, rotation=turn.tolist()) for n, turn in enumerate(turns)]
+    (folder / "calibration.toml").write_text("".join(tables))
+    paths = []
+    for seed, camera in enumerate(read_calibration(folder / "calibration.toml")):
+        seen = FaultyDetector().watch(camera.project(xyz), body.legs, seed)
+        paths.append(folder / f"{camera.name}.csv")
+        io.create(Poses(seen.xy, seen.scores, body.names, np.arange(len(xyz))), paths[-1])
+    return paths

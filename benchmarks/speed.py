@@ -2,9 +2,9 @@
 
     python benchmarks/speed.py [PART...]
 
-With no names it runs start-up, refine, frames, verbs, torch, formats and clips. Three more run only
-when named: browser, which needs Chromium; hours; and huge, which needs 10 GB free. All inputs are
-generated, in the system's temporary folder.
+With no names it runs start-up, refine, options, frames, verbs, torch, formats and clips. Three more
+run only when named: browser, which needs Chromium; hours; and huge, which needs 10 GB free. All
+inputs are generated, in the system's temporary folder.
 """
 
 import compileall
@@ -18,12 +18,13 @@ from pathlib import Path
 
 import poseprior
 
-USUAL = ("start-up", "refine", "frames", "verbs", "torch", "formats", "clips")
+USUAL = ("start-up", "refine", "options", "frames", "verbs", "torch", "formats", "clips")
 
 # Each part is a function of an empty folder, in a module of the package `timing`.
 PARTS = {
     "start-up": ("scale", "start_up"),
     "refine": ("verbs", "refining"),
+    "options": ("options", "options"),
     "frames": ("verbs", "frames"),
     "verbs": ("verbs", "others"),
     "torch": ("networks", "networks"),

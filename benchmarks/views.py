@@ -20,26 +20,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import data_folder, print_table
+from common import data_folder, print_table, write_views
 from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
 
 from poseprior import io, schemes
 from poseprior.arrays import FloatArray
-from poseprior.evaluate.corruptions import FaultyDetector
-from poseprior.io.anipose import read_calibration
-from poseprior.poses import Poses, body_size
+from poseprior.poses import body_size
 
 JOINTS = ("shoulder", "elbow", "front_paw", "hip", "knee", "back_paw")
 NAMES = ("nose", "neck", "tail_base", *(f"{s}_{j}" for s in ("left", "right") for j in JOINTS))
-CAMERA = """[cam_{number}]
-name = "cam{number}"
-size = [1920, 1080]
-matrix = [[1500.0, 0.0, 960.0], [0.0, 1500.0, 540.0], [0.0, 0.0, 1.0]]
-distortions = [-0.1, 0.0, 0.0, 0.0, 0.0]
-rotation = {rotation}
-translation = [0.0, 0.0, 5.0]
-"""
 
 
 def film(folder: Path, frames: int) -> FloatArray:
@@ -49,18 +38,12 @@ def film(folder: Path, frames: int) -> FloatArray:
     xyz = xyz[:, [list(data["names"]).index(name) for name in NAMES]]
     xyz -= gaussian_filter1d(xyz.mean(axis=1, keepdims=True), 30, axis=0)
     xyz /= np.median(body_size(xyz))
-    turns = Rotation.from_euler("zx", [[0, 100], [80, 115], [200, 125]], degrees=True).as_rotvec()
-    tables = [CAMERA.format(number=n, rotation=turn.tolist()) for n, turn in enumerate(turns)]
-    (folder / "calibration.toml").write_text("".join(tables))
     [body] = schemes.resolve(NAMES, len(NAMES)).bodies
     on_legs = [
         list(side[n : n + 2]) for leg in body.legs for side in (leg.left, leg.right) for n in (0, 1)
     ]
     (folder / "bones.json").write_text(json.dumps(on_legs))
-    for seed, camera in enumerate(read_calibration(folder / "calibration.toml")):
-        seen = FaultyDetector().watch(camera.project(xyz), body.legs, seed)
-        poses = Poses(seen.xy, seen.scores, NAMES, np.arange(len(xyz)))
-        io.create(poses, folder / f"{camera.name}.csv")
+    write_views(xyz, body, folder)
     return xyz
 
 

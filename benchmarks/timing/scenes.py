@@ -45,9 +45,16 @@ def stills(count: int, keypoints: int = 15) -> Poses:
 
 
 @cache
-def _filmed(keypoints: int) -> Poses:
+def motion(keypoints: int = 15) -> tuple[np.ndarray, schemes.Body]:
+    """Return that dog in 3D, kept in one place, and its body."""
     [body] = schemes.resolve(NAMES[keypoints], keypoints).bodies
     xyz = body.anatomy @ rig.sample_motion(_DISTINCT, FPS, "dog", seed=11)
+    return xyz - xyz.mean(axis=1, keepdims=True), body
+
+
+@cache
+def _filmed(keypoints: int) -> Poses:
+    xyz, body = motion(keypoints)
     xy = _in_pixels(xyz, rig.sample_cameras(1, 11, views="side")[0])
     seen = FaultyDetector().watch(xy, body.legs, seed=11)
     return Poses(seen.xy, seen.scores, body.names)
