@@ -258,9 +258,16 @@ class Refinement(RowWise):
     def retracked(self) -> BoolArray:
         """(rows, keypoints): changed only in that a whole pose came to, or left, this track."""
         rows = np.zeros(len(self.poses), bool) if self.switched is None else self.switched
-        if self.poses.origins is not None:
-            rows = rows | (self.poses.origins != 0)
-        return np.asarray(rows[:, None] & (self.reasons == Reason.IDENTITY))
+        identity, origins = self.reasons == Reason.IDENTITY, self.poses.origins
+        if origins is None:
+            return np.asarray(rows[:, None] & identity & ~self.repaired)
+        # Every point of a slot counts as repaired, so its own input must say whether it was.
+        own = self.original.take((np.arange(len(origins)) + origins).clip(0, len(origins) - 1))
+        distances = np.linalg.norm(self.xy - own.xy, axis=-1)
+        changed = distances > REPAIR_DISTANCE * body_size(own.xy)[:, None]
+        if own.scores is not None and self.poses.scores is not None:
+            changed |= self.poses.present & (self.poses.scores < own.scores / 2)
+        return np.asarray((rows | (origins != 0))[:, None] & identity & ~changed)
 
     @property
     def rejected(self) -> BoolArray:

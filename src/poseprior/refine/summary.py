@@ -62,6 +62,7 @@ class Tally:
     def of(cls, refinement: Refinement) -> Self:
         """Count the changes in ``refinement``."""
         original, origins = refinement.original, refinement.poses.origins
+        alone = ~refinement.retracked
         if origins is not None:  # Each pose is compared with itself, whatever slot it was in.
             original = original.take((np.arange(len(origins)) + origins).clip(0, len(origins) - 1))
             refinement = replace(refinement, original=original)
@@ -71,7 +72,6 @@ class Tally:
         moved, reasons, repaired = refinement.moved, refinement.reasons, refinement.repaired
         switched = refinement.switched
         if switched is not None:  # These count as poses, and not point by point.
-            alone = ~refinement.retracked
             repaired, reasons = repaired & alone, reasons * alone
         rejected = repaired & (moved == 0)
         with np.errstate(divide="ignore", invalid="ignore"):
