@@ -29,9 +29,11 @@ def each_written_whole(targets: Sequence[Path]) -> Iterator[list[Path]]:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             yield drafts
+            own, *others = (drafts[at::_WAITING] for at in range(min(_WAITING, len(drafts))))
             with ThreadPoolExecutor(_WAITING) as pool:
-                shares = (drafts[at::_WAITING] for at in range(min(_WAITING, len(drafts))))
-                list(pool.map(_flush, shares))
+                flushed = pool.map(_flush, others)
+                _flush(own)
+                list(flushed)
             for draft, target in zip(drafts, targets, strict=True):
                 draft.replace(target)
                 done += 1

@@ -211,3 +211,15 @@ def test_a_removed_point_is_spelt_as_the_format_does(tmp_path):
 )
 def test_bad_files_are_refused_with_their_cause(tmp_path, content, cause):
     assert cause in refusal(written(tmp_path / "a.json", content))
+
+
+def test_scored_annotations_name_their_images(tmp_path):
+    document = {
+        "images": [{"id": 5, "file_name": "000007.jpg"}],
+        "categories": [{"id": 1, "keypoints": ["nose", "tail"]}],
+        "annotations": [{"image_id": 5, "category_id": 1, "keypoints": [3, 4, 0.9, 8, 9, 0.7]}],
+    }
+    (path := tmp_path / "predicted.json").write_text(json.dumps(document))
+    poses = io.load(path)
+    assert not poses.labels
+    assert io.file_names(poses) == {"5": "000007.jpg"}

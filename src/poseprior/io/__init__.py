@@ -131,7 +131,7 @@ def image_names(path: str | Path) -> dict[Any, str]:
 def file_names(poses: Poses) -> dict[str, str]:
     """Return the file name of each image id, as text, where the poses' own file lists them."""
     numbered = poses.images is not None and poses.images.dtype.kind in "iu"
-    if not (numbered and poses.labels and poses.source):
+    if not (numbered and poses.source and poses.source.is_file()):
         return {}
     return {str(number): name for number, name in image_names(poses.source).items()}
 
