@@ -87,8 +87,9 @@ def test_a_sure_outlier_stays_with_a_low_score_unless_its_place_is_plain():
     scores[10:20, loose] = 0.2
     result = refine(scored(xy, scores))
     moved = misses(result.xy, xy) > 0.3
-    assert result.rejected[:10, loose].mean() >= 0.8
-    assert (result.poses.scores[:10, loose] < 0.6).all()
+    assert moved[:10, loose].mean() <= 0.5
+    assert (result.rejected | moved)[:10, loose].all()
+    assert (result.poses.scores[result.rejected] < 0.2).all()
     assert moved[10:20, loose].mean() >= 0.8
     assert moved[20:30, tight].mean() >= 0.8
 
