@@ -13,12 +13,15 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy.ndimage import median_filter
 
+from timing.writers import write_h5
+
 
 def median_filtered(source: Path, target: Path) -> None:
-    """Filter DeepLabCut csv over five frames with pandas and SciPy."""
-    frame = read_dlc_csv(source)
-    smooth = median_filter(frame.to_numpy(), (5, 1))
-    pd.DataFrame(smooth, frame.index, frame.columns).to_csv(target)
+    """Filter DeepLabCut csv or h5 over five frames with pandas and SciPy."""
+    h5 = source.suffix == ".h5"
+    frame = pd.read_hdf(source) if h5 else read_dlc_csv(source)
+    smooth = pd.DataFrame(median_filter(frame.to_numpy(), (5, 1)), frame.index, frame.columns)
+    (write_h5 if h5 else pd.DataFrame.to_csv)(smooth, target)
 
 
 def coco_scored(predictions: Path, labels: Path, keypoints: int) -> None:

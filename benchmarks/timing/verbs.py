@@ -32,11 +32,18 @@ def refine(
     )
 
 
+def refine_h5(folder: Path, count: int) -> Task:
+    writers.dlc_h5(poses := scenes.video(count), source := folder / "poses.h5")
+    median = partial(peers.median_filtered, source, folder / "median.h5")
+    return Task(["refine", source], partial(poseprior.refine, poses), median)
+
+
 def refining(folder: Path) -> None:
     """Print the main job's table. Sizes are poses, of one animal with 15 keypoints unless said."""
     video, stills = partial(refine, scenes.video), partial(refine, scenes.stills)
     jobs = [
         Job("Video", video, (300, HOUR), MEDIAN),
+        Job("Video, h5", refine_h5, (300, HOUR), MEDIAN),
         Job("Video, 4 keypoints", partial(video, keypoints=4), (1, 1_000_000)),
         Job("Video, 39 keypoints", partial(video, keypoints=39), (300, 10_000), MEDIAN),
         Job("Video, 5 animals", partial(video, animals=5), (300, 20_000)),
