@@ -12,46 +12,25 @@ from poseprior.cli.console import complain, say
 
 @click.command()
 @click.argument("source", metavar="IMAGES_OR_VIDEO", type=options.PATH)
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=options.PATH,
-    required=True,
-    help="COCO results (.json) for images, DeepLabCut csv (.csv) for a video.",
-)
-@click.option(
+@options.output("FILE", "COCO results (.json) for images, DeepLabCut csv (.csv) for a video.")
+@options.path(
     "--model",
-    metavar="FILE",
-    type=options.PATH,
-    help="The detector made by poseprior detector train. By default the shipped one is "
+    "FILE",
+    "The detector made by poseprior detector train. By default the shipped one is "
     "adapted to these pictures, for the keypoints of --scheme or else of ap10k.",
 )
-@click.option(
-    "--weights",
-    metavar="FILE",
-    type=options.PATH,
-    help="Your own copy of the shipped detector's backbone.",
-)
-@click.option(
+@options.path("--weights", "FILE", "Your own copy of the shipped detector's backbone.")
+@options.path(
     "--boxes",
-    metavar="FILE",
-    type=options.PATH,
-    help="Where the animals are: COCO annotations or results with boxes, or any file of "
+    "FILE",
+    "Where the animals are: COCO annotations or results with boxes, or any file of "
     "poses. By default, one animal is looked for in each whole picture.",
 )
-@click.option(
-    "--labels",
-    metavar="FILE",
-    type=options.PATH,
-    help="Read the images that these labels list, by their ids.",
-)
+@options.path("--labels", "FILE", "Read the images that these labels list, by their ids.")
 @click.option("--raw", is_flag=True, help="Write the detector's poses without refining them.")
 @options.scheme
 @options.species
-@click.option(
-    "--prior", metavar="FILE", type=options.PATH, help="Refine from a prior made by poseprior fit."
-)
+@options.path("--prior", "FILE", "Refine from a prior made by poseprior fit.")
 @options.device
 @options.force
 @options.seed

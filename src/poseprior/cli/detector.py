@@ -1,6 +1,7 @@
 """``poseprior detector``."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,14 +20,7 @@ command = click.Group(help="Train a detector on your pictures.")
     required=True,
     help="The pictures, labelled or not.",
 )
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE.safetensors",
-    type=options.PATH,
-    required=True,
-    help="The model to write.",
-)
+@options.output("FILE.safetensors", "The model to write.")
 @click.option(
     "--adapt",
     metavar="prior|cc-ssl|uda",
@@ -34,12 +28,7 @@ command = click.Group(help="Train a detector on your pictures.")
     "With no labels, prior is the default.",
 )
 @options.species
-@click.option(
-    "--boxes",
-    metavar="FILE",
-    type=options.PATH,
-    help="Where the unlabelled animals are, as for detect.",
-)
+@options.path("--boxes", "FILE", "Where the unlabelled animals are, as for detect.")
 @click.option(
     "--backbone",
     metavar="resnet|resnet50|hrnet|hourglass|dinov2",
@@ -50,9 +39,7 @@ command = click.Group(help="Train a detector on your pictures.")
     default=True,
     help="Start from pretrained weights, which are downloaded once.",
 )
-@click.option(
-    "--weights", metavar="FILE", type=options.PATH, help="Your own copy of those weights."
-)
+@options.path("--weights", "FILE", "Your own copy of those weights.")
 @click.option(
     "--steps", metavar="N", type=int, help="Batches to train on: 2,400, or 1,500 when adapting."
 )
@@ -85,27 +72,14 @@ command = click.Group(help="Train a detector on your pictures.")
 @options.force
 @options.seed
 def train(
+    labels: Path | None,
     images: Path,
     output: Path,
-    labels: Path | None,
-    adapt: str | None,
-    species: str,
     boxes: Path | None,
-    backbone: str | None,
-    pretrained: bool,
-    weights: Path | None,
-    steps: int | None,
-    batch_size: int | None,
-    learning_rate: float | None,
-    size: int,
-    rotation: float,
-    mirror: bool | None,
-    scheme: str | None,
-    hold_out: float | None,
     device: str | None,
     resume: bool,
     force: bool,
-    seed: int,
+    **recipe: Any,
 ) -> None:
     """Fit a detector to pictures, with many labels, few or none, for poseprior detect.
 
@@ -113,27 +87,11 @@ def train(
     """
     from poseprior.detect import Recipe, train_detector
 
-    recipe = Recipe(
-        backbone=backbone,
-        pretrained=pretrained,
-        weights=weights,
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        size=size,
-        rotation=rotation,
-        mirror=mirror,
-        scheme=scheme,
-        hold_out=hold_out,
-        seed=seed,
-        adapt=adapt,
-        species=species,
-    )
     train_detector(
         labels,
         images,
         output,
-        recipe,
+        Recipe(**recipe),
         boxes=boxes,
         device=device,
         resume=resume,

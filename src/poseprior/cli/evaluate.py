@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("predictions", type=options.PATH)
 @click.argument("labels", type=options.PATH)
-@click.option(
-    "--before", metavar="FILE", type=options.PATH, help="Earlier predictions, to compare with."
-)
+@options.path("--before", "FILE", "Earlier predictions, to compare with.")
 @click.option(
     "--threshold",
     metavar="SHARE",
@@ -33,12 +31,7 @@ if TYPE_CHECKING:
     "--predicted-only", is_flag=True, help="Leave out labelled animals with no prediction."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-@click.option(
-    "--plot",
-    metavar="FILE",
-    type=options.PATH,
-    help="Draw PCK curves and keypoints as png, svg or pdf.",
-)
+@options.path("--plot", "FILE", "Draw PCK curves and keypoints as png, svg or pdf.")
 @options.force
 @options.image_size
 def command(

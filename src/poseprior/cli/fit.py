@@ -10,26 +10,12 @@ from poseprior.cli.console import say
 
 @click.command()
 @click.argument("inputs", metavar="INPUT...", type=options.PATH, nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE.npz",
-    type=options.PATH,
-    required=True,
-    help="Where to save the prior.",
-)
+@options.output("FILE.npz", "Where to save the prior.")
 @options.scheme
 @options.species
 @options.video
-@click.option(
-    "--draw",
-    metavar="FILE",
-    type=options.PATH,
-    help="Draw its basic 3D poses (atoms) as .png, .svg or .pdf.",
-)
-@click.option(
-    "--export-poses", metavar="FILE.npz", type=options.PATH, help="Save the poses, lifted to 3D."
-)
+@options.path("--draw", "FILE", "Draw its basic 3D poses (atoms) as .png, .svg or .pdf.")
+@options.path("--export-poses", "FILE.npz", "Save the poses, lifted to 3D.")
 @options.image_size
 @options.force
 @options.seed

@@ -1,12 +1,26 @@
 """Options that several verbs share."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
+Verb = TypeVar("Verb", bound=Callable[..., None])
+
 PATH = click.Path(readable=False, path_type=Path)
 """The library says what is wrong with a path, in the same words for the command and for Python."""
+
+
+def path(name: str, metavar: str, text: str) -> Callable[[Verb], Verb]:
+    """Declare an option that names a file or a folder."""
+    return click.option(name, metavar=metavar, type=PATH, help=text)
+
+
+def output(metavar: str, text: str) -> Callable[[Verb], Verb]:
+    """Declare where a verb must be told to write."""
+    return click.option("-o", "--output", metavar=metavar, type=PATH, required=True, help=text)
 
 
 def _pixels(

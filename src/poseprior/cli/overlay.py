@@ -11,20 +11,8 @@ from poseprior.cli.console import say
 @click.command()
 @click.argument("video", type=options.PATH)
 @click.argument("poses", type=options.PATH)
-@click.option(
-    "-o",
-    "--output",
-    metavar="PATH",
-    type=options.PATH,
-    required=True,
-    help="An .mp4 file, or a folder for a folder.",
-)
-@click.option(
-    "--before",
-    metavar="PATH",
-    type=options.PATH,
-    help="Earlier poses to compare with. By default, the refiner's input.",
-)
+@options.output("PATH", "An .mp4 file, or a folder for a folder.")
+@options.path("--before", "PATH", "Earlier poses to compare with. By default, the refiner's input.")
 @click.option(
     "--trail",
     metavar="FRAMES",

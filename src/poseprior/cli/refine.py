@@ -25,12 +25,8 @@ from poseprior.cli.console import complain, say
 )
 @options.scheme
 @options.species
-@click.option(
-    "--prior", metavar="FILE", type=options.PATH, help="Start from a prior made by poseprior fit."
-)
-@click.option(
-    "--model", metavar="FILE", type=options.PATH, help="The network made by poseprior train."
-)
+@options.path("--prior", "FILE", "Start from a prior made by poseprior fit.")
+@options.path("--model", "FILE", "The network made by poseprior train.")
 @click.option(
     "--alpha", metavar="NUMBER", type=float, help="The weight of admm's penalty; by default chosen."
 )
@@ -43,15 +39,12 @@ from poseprior.cli.console import complain, say
 )
 @click.option("--keep", metavar="KEYPOINT,...", help="Never change these keypoints.")
 @click.option("--keep-scores", is_flag=True, help="Leave the detector's scores on repaired points.")
-@click.option(
+@options.path(
     "--footage",
-    metavar="VIDEO_OR_FOLDER",
-    type=options.PATH,
-    help="Look at the pictures too: a video, or a folder of images or of videos.",
+    "VIDEO_OR_FOLDER",
+    "Look at the pictures too: a video, or a folder of images or of videos.",
 )
-@click.option(
-    "--weights", metavar="FILE", type=options.PATH, help="Your own copy of the footage's backbone."
-)
+@options.path("--weights", "FILE", "Your own copy of the footage's backbone.")
 @click.option(
     "--ensemble", is_flag=True, help="Merge the inputs, as several detectors of one video."
 )
@@ -61,24 +54,10 @@ from poseprior.cli.console import complain, say
     help="Join the inputs, as one recording from several cameras; or keep apart even "
     "the views within one file.",
 )
-@click.option(
-    "--calibration",
-    metavar="FILE.toml",
-    type=options.PATH,
-    help="Anipose's calibration of the views' cameras.",
-)
-@click.option(
-    "--xyz",
-    metavar="FILE.csv",
-    type=options.PATH,
-    help="Write the views' 3D track, as Anipose does.",
-)
-@click.option(
-    "--report", metavar="FILE.html", type=options.PATH, help="Write a page that shows the changes."
-)
-@click.option(
-    "--images", metavar="FOLDER", type=options.PATH, help="Images to draw on, in the report."
-)
+@options.path("--calibration", "FILE.toml", "Anipose's calibration of the views' cameras.")
+@options.path("--xyz", "FILE.csv", "Write the views' 3D track, as Anipose does.")
+@options.path("--report", "FILE.html", "Write a page that shows the changes.")
+@options.path("--images", "FOLDER", "Images to draw on, in the report.")
 @options.image_size
 @click.option("--separately", is_flag=True, help="Let each file learn from itself alone.")
 @click.option("--afresh", is_flag=True, help="Learn again, and redo files that are finished.")

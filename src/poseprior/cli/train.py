@@ -10,14 +10,7 @@ from poseprior.cli.console import say
 
 @click.command()
 @click.argument("labels", type=options.PATH, required=False)
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE.safetensors",
-    type=options.PATH,
-    required=True,
-    help="Where to save the model.",
-)
+@options.output("FILE.safetensors", "Where to save the model.")
 @click.option(
     "--noise",
     metavar="PERCENT",
@@ -25,21 +18,11 @@ from poseprior.cli.console import say
     help="The noise to learn to remove, in per cent of body size. "
     "By default 4, or none on top of a detector's own errors.",
 )
-@click.option(
-    "--predictions",
-    metavar="FILE",
-    type=options.PATH,
-    help="A detector's output on the labelled images.",
-)
+@options.path("--predictions", "FILE", "A detector's output on the labelled images.")
 @click.option("--self-supervised", is_flag=True, help="Never compare with the true poses.")
 @options.scheme
 @options.species
-@click.option(
-    "--prior",
-    metavar="FILE",
-    type=options.PATH,
-    help="Use the dictionary and 3D poses from poseprior fit.",
-)
+@options.path("--prior", "FILE", "Use the dictionary and 3D poses from poseprior fit.")
 @click.option("--steps", metavar="N", default=3000, help="Batches of 256 poses.")
 @options.device
 @click.option("--resume", is_flag=True, help="Carry on an interrupted training.")
