@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import fields
-from inspect import signature
 from itertools import islice
 
 import numpy as np
@@ -257,5 +256,5 @@ def test_training_from_the_command_line(toys, command, tmp_path):
 
 
 def test_the_command_has_the_defaults_of_the_library():
-    options = signature(detector_command.train).parameters
-    assert Recipe(**{item.name: options[item.name].default for item in fields(Recipe)}) == Recipe()
+    options = detector_command.train.make_context("train", ["--images", "a", "-o", "b"]).params
+    assert Recipe(**{item.name: options[item.name] for item in fields(Recipe)}) == Recipe()

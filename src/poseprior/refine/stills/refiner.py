@@ -43,7 +43,7 @@ _UNSEEN, _UNSEEN_BY_DOUBT = 0.02**2, 0.028**2
 
 # Poses with no scores may be people's labels, in which an oddity is likelier to be real.
 _REAL_IF_SCORED, _REAL_IF_UNSCORED = 0.35, 0.7
-_REPLACING, _SWAPPING = 0.4, 0.8  # the confidence that overrules a sure detection, or two
+_CONVINCING = 0.8  # the confidence that overrules a sure detection; it falls with the score squared
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,8 +272,8 @@ def _withhold(answers: Float32Array, seen: Observations, clip: Clip, sure: float
     distance = np.hypot(shift[..., 0], shift[..., 1]) * seen.seen
     swapped = (answers[..., layout.P_SWAPPED] > passes.LIKELY_FAULT) & seen.seen
     lost = (answers[..., layout.P_OUTLIER] > passes.LIKELY_FAULT) & (distance > 2 * HIT_DISTANCE)
-    lost &= ~swapped & (confidence < _REPLACING * claims)
-    swapped &= (((confidence - _SWAPPING * claims**2) * swapped).sum(axis=1) < 0)[:, None]
+    lost &= ~swapped & (confidence < _CONVINCING * claims**2)
+    swapped &= (((confidence - _CONVINCING * claims**2) * swapped).sum(axis=1) < 0)[:, None]
     if (stay := swapped | lost).any():
         apart = swapped & (distance > HIT_DISTANCE)
         confidence[apart] = 1 - confidence[apart]
